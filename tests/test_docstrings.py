@@ -1,6 +1,7 @@
 """Every public name has a numpydoc docstring that matches it, and all examples in them run."""
 
 import dataclasses
+from tests.files import ROOT
 import doctest
 import inspect
 from enum import Enum
@@ -14,7 +15,6 @@ from numpydoc.docscrape import NumpyDocString
 from docs._site import public
 from oocopula.toolkit.results import Result
 
-ROOT = Path(__file__).parent.parent
 NAMES = {**public.exported(), **public.returned()}
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")

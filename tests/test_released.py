@@ -4,6 +4,7 @@ The two studies are opened in the tests of studies, and the comparisons in those
 """
 
 import json
+from tests.files import RELEASED
 import shutil
 from pathlib import Path
 
@@ -14,16 +15,16 @@ from scipy import linalg
 import controltune as ct
 from controltune.commands import main
 
-RELEASED = Path(__file__).parent / "released"
+FIRST = RELEASED / "0.1.0"
 
 
 @pytest.fixture(autouse=True)
 def in_a_copy(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
+    monkeypatch.chdir(shutil.copytree(FIRST, tmp_path / "released"))
 
 
 def stored(name):
-    return json.loads((RELEASED / name).read_text())
+    return json.loads((FIRST / name).read_text())
 
 
 def assert_holds(found, expected):

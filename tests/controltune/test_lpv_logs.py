@@ -1,6 +1,7 @@
 """The time column of a log, however it is written. Each log has A = 0.9, B = 0.5 and 0.5 s."""
 
 from pathlib import Path
+from tests.files import FAULTS
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pytest
 
 from controltune import engine, lpv
 
-FAULTS = Path(__file__).parents[1] / "faults"
 LOG = pd.read_csv(FAULTS / "log_ms.csv").drop(index=range(100, 107))
 SECONDS = LOG["time_ms"] / 1000
 # It runs over midnight, into a day that settles the order of day and month.

@@ -1,4 +1,5 @@
 import json
+from tests.files import RELEASED
 import re
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ from controltune.commands import main
 from controltune.examples import FILES
 from controltune.performance.indices import PerformanceIndex
 
-RELEASED = Path(__file__).parents[1] / "released" / "comparisons.csv"
+FIRST = RELEASED / "0.1.0" / "comparisons.csv"
 ITEMS = np.random.default_rng(0).random((60, 3)).round(3)
 NAMES = ("rise_time_1", "overshoot_1", "iae_1")
 
@@ -180,20 +181,20 @@ def test_a_full_disk_saves_none_of_an_answer(tmp_path):
 
 
 def test_a_released_file_opens_whole_and_is_carried_on(tmp_path):
-    path = Path(shutil.copy(RELEASED, tmp_path))
+    path = Path(shutil.copy(FIRST, tmp_path))
     values = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 7))
     names = ["settling_time_1", "settling_time_2", "overshoot_1"]
     session = interview(path, values[:, ::2], names, problem_id="blocks")
-    assert len(session) == 60 and path.read_bytes() == RELEASED.read_bytes()
+    assert len(session) == 60 and path.read_bytes() == FIRST.read_bytes()
     answer(session, 1)
-    header, *rows = RELEASED.read_text().splitlines()
+    header, *rows = FIRST.read_text().splitlines()
     expected = [f"{header},controltune_problem", *(f"{row},blocks" for row in rows)]
     assert path.read_text().splitlines()[:-1] == expected
     assert preference.read_comparisons(path).answers == 61
 
 
 def test_a_released_file_is_refused_by_a_problem_without_its_outputs(tmp_path, capsys):
-    assert main(["compare", "crane", "--out", shutil.copy(RELEASED, tmp_path)]) == 2
+    assert main(["compare", "crane", "--out", shutil.copy(FIRST, tmp_path)]) == 2
     assert "about another problem" in capsys.readouterr().err
 
 
@@ -221,7 +222,7 @@ def test_responses_that_only_resemble_a_files_are_not_taken_for_its_own(count, t
 
 def test_a_problem_is_known_by_what_gives_its_features_their_meaning(tmp_path):
     def problem_id(old="", new=""):
-        text = RELEASED.with_name("crane.toml").read_text().replace(old, new)
+        text = FIRST.with_name("crane.toml").read_text().replace(old, new)
         (tmp_path / "crane.toml").write_text(text)
         problem = TuningProblem.from_toml(tmp_path / "crane.toml")
         return preference.Gallery(problem, ["iae_1"]).problem_id

@@ -1,6 +1,7 @@
 """What a regulation problem takes from its plants, and what it counts as a failure."""
 
 import pickle
+from tests.files import FAULTS
 from pathlib import Path
 
 import control
@@ -11,7 +12,6 @@ import controltune as ct
 from controltune.examples import FILES
 from controltune.performance.soundness import unrest
 
-FAULTS = Path(__file__).parent.parent / "faults"
 T = np.linspace(0, 20, 401)
 
 

@@ -1,6 +1,7 @@
 """Studies that are killed and resumed, and one result on every kind of executor."""
 
 import json
+from tests.files import RELEASED
 import multiprocessing
 import os
 import shutil
@@ -22,7 +23,7 @@ from controltune.examples import FILES
 from oocopula.optimisation import cluster
 from oocopula.optimisation.study import task_key
 
-RELEASED = Path(__file__).parents[1] / "released"
+FIRST = RELEASED / "0.1.0"
 SETTINGS = {"budget": 12_000, "seed": 5}
 COMMAND = ["tune", "crane", "--budget", "12000", "--seed", "5", "--json"]
 
@@ -166,12 +167,12 @@ def test_an_edit_is_refused_in_a_study_with_the_released_tests(tmp_path):
 
 
 def test_released_studies_return_their_result_or_run_to_the_end(tmp_path):
-    problem = ct.TuningProblem.from_toml(RELEASED / "crane.toml")
-    finished, unfinished = (shutil.copy(RELEASED / f"{n}finished.db", tmp_path) for n in ("", "un"))
+    problem = ct.TuningProblem.from_toml(FIRST / "crane.toml")
+    finished, unfinished = (shutil.copy(FIRST / f"{n}finished.db", tmp_path) for n in ("", "un"))
     result = ct.tune(problem, budget=10_000, seed=1, study=finished)
     assert result.to_dict().items() >= ct.read_study(finished).result.items()
     assert len(result.plot_certificate().lines) == 1
-    assert Path(finished).read_bytes() == (RELEASED / "finished.db").read_bytes()
+    assert Path(finished).read_bytes() == (FIRST / "finished.db").read_bytes()
     with ct.Study(finished, ct.read_study(finished).identity) as study:
         assert study.find("tests", task_key((result.Q, result.R, 500, (1, 7404, 0, 3))))
 
@@ -187,8 +188,8 @@ def test_released_studies_return_their_result_or_run_to_the_end(tmp_path):
 @pytest.mark.parametrize("lost", [1, 100, 4096, 40_959])
 def test_a_study_that_was_cut_short_is_refused(tmp_path, lost):
     path = tmp_path / "cut.db"
-    path.write_bytes(content := (RELEASED / "unfinished.db").read_bytes()[:-lost])
-    problem = ct.TuningProblem.from_toml(RELEASED / "crane.toml")
+    path.write_bytes(content := (FIRST / "unfinished.db").read_bytes()[:-lost])
+    problem = ct.TuningProblem.from_toml(FIRST / "crane.toml")
     for read in (ct.read_study, lambda path: ct.tune(problem, budget=10_000, study=path)):
         with pytest.raises(ValueError, match=r"cut\.db.*study"):
             read(path)

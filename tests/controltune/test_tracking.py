@@ -1,6 +1,7 @@
 """Plants with dead times, the tracking MPC and its problem, against independent simulations."""
 
 import json
+from tests.files import ROOT
 import pickle
 import re
 from pathlib import Path
@@ -266,7 +267,7 @@ def test_an_export_is_the_whole_controller(tuned, tmp_path, name):
 
 
 def test_the_listing_in_the_docs_reproduces_the_moves(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    page = (ROOT / "docs" / "deployment.md").read_text()
     (listing,) = (
         code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "import daqp" in code
     )

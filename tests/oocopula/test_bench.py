@@ -1,6 +1,7 @@
 """`oocopula pilot`, as a person with a spreadsheet uses it."""
 
 import csv
+from tests.files import RELEASED
 import json
 import shutil
 from pathlib import Path
@@ -131,7 +132,7 @@ def test_nothing_else_is_overwritten_or_mixed(run):
 def test_a_version_1_sheet_opens_whole(run):
     scores = np.arange(1500) * 37 % 1009
     pd.DataFrame({"id": range(1500), "score": scores}).to_csv("scores.csv", index=False)
-    shutil.copy(Path(__file__).parents[1] / "released" / "pilot_sheet.csv", "sheet.csv")
+    shutil.copy(RELEASED / "0.2.0" / "pilot_sheet.csv", "sheet.csv")
     answer = run()
     assert answer["finished"] and answer["tested"] == len(sheet()) and answer["probability"] > 0.5
 

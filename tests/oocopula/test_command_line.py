@@ -1,4 +1,5 @@
 import json
+from tests.files import FAULTS
 import subprocess
 import sys
 from importlib import import_module
@@ -136,7 +137,7 @@ def test_a_file_in_which_only_the_top_was_tested(run, tmp_path):
 
 
 def test_percentages_show_their_range(run):
-    path = Path(__file__).parents[1] / "faults" / "percent.xlsx"
+    path = FAULTS / "percent.xlsx"
     answer = run(f"certify {path} --proxy simulated --outcome measured --threshold 12 --n 30 --m 5")
     assert "outcomes run from 0." in answer["notes"][0]
 

@@ -1,6 +1,7 @@
 """Files are written whole or not at all, and commands that meet lose nothing."""
 
 import errno
+from tests.files import RELEASED
 import os
 import shutil
 import stat
@@ -16,7 +17,7 @@ from controltune.commands import main
 from controltune.tuning.export import read_weights, write_export
 from oocopula.toolkit.storage import locked, write_whole
 
-RELEASED = Path(__file__).parents[1] / "released"
+FIRST = RELEASED / "0.1.0"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
 
 
@@ -32,7 +33,7 @@ def fill_the_disk(patch, after=0):
 
 @pytest.fixture
 def record(tmp_path):
-    return shutil.copy(RELEASED / "online_record.json", tmp_path)
+    return shutil.copy(FIRST / "online_record.json", tmp_path)
 
 
 def costs(record):
@@ -109,7 +110,7 @@ def test_a_lost_connection_has_its_own_exit_status(record, monkeypatch, capsys):
 
 @pytest.mark.parametrize("kept", [0, 10, 127, 130, 140, 200, 330])
 def test_a_damaged_matlab_file_is_named_in_one_line(tmp_path, capsys, kept):
-    (path := tmp_path / "weights.mat").write_bytes((RELEASED / "weights.mat").read_bytes()[:kept])
+    (path := tmp_path / "weights.mat").write_bytes((FIRST / "weights.mat").read_bytes()[:kept])
     assert main(["online", str(tmp_path / "record.json"), "--start", str(path)]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "weights.mat" in line

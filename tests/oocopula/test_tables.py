@@ -1,6 +1,7 @@
 """Files as people save them."""
 
 import csv
+from tests.files import FAULTS
 import datetime
 import gzip
 import io
@@ -18,7 +19,6 @@ from hypothesis import strategies as st
 from oocopula.toolkit import sheets
 from oocopula.toolkit.tables import read_table
 
-FAULTS = Path(__file__).parents[1] / "faults"
 PAIR = ["simulated", "measured"]
 CLEAN = "name,score,cost\nA,1.5,-2\nB,1013.01,3\n"
 
