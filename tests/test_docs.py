@@ -1,14 +1,13 @@
 """The manual's links, and the runner with which the site's build runs the pages' examples."""
 
 import json
-from tests.files import ROOT
 import re
-from pathlib import Path
 
 import pytest
 
 from docs._site.examples import RECORD, run_page
 from oocopula.commands import main
+from tests.files import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = "$ oocopula probability --n 100 --m 5 \\\n    --alpha 0.05 --rho 0.707\n"

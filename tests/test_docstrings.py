@@ -1,19 +1,18 @@
 """Every public name has a numpydoc docstring that matches it, and all examples in them run."""
 
 import dataclasses
-from tests.files import ROOT
 import doctest
 import inspect
 from enum import Enum
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
 from docs._site import public
 from oocopula.toolkit.results import Result
+from tests.files import ROOT
 
 NAMES = {**public.exported(), **public.returned()}
 WITH_EXAMPLES = [

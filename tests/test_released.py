@@ -4,7 +4,6 @@ The two studies are opened in the tests of studies, and the comparisons in those
 """
 
 import json
-from tests.files import RELEASED
 import shutil
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from scipy import linalg
 
 import controltune as ct
 from controltune.commands import main
+from tests.files import RELEASED
 
 FIRST = RELEASED / "0.1.0"
 

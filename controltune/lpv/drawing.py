@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from controltune.lpv.local_model import LocalModel
+from controltune.identification.local_model import LocalModel
 from oocopula.toolkit import checks, plots
 from oocopula.toolkit.checks import Floats
 

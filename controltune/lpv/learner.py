@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from controltune.lpv.local_model import check_signal_order
+from controltune.identification.local_model import check_signal_order
 from controltune.lpv.model import MAX_EXPERIMENTS, Criterion, LPVModel, fit, load
 from controltune.lpv.space import Space
 from oocopula.toolkit import checks

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from controltune.lpv import drawing, transfer_model
-from controltune.lpv.local_model import LocalModel, check_signal_order
+from controltune.identification import transfer_model
+from controltune.identification.local_model import LocalModel, check_signal_order
+from controltune.lpv import drawing
 from controltune.lpv.space import Space, spread_points
 from controltune.numerics.arrays import matrix, positive_vector
-from controltune.numerics.gaussian_process import Kernel, Regression, blocks, fit_regression
+from oocopula.learning.gaussian_process import Kernel, Regression, blocks, fit_regression
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.progress import progress_bar

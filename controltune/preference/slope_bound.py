@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from controltune.numerics.gaussian_process import Expansion, blocks, correlation
+from oocopula.learning.gaussian_process import Expansion, blocks, correlation
 from oocopula.toolkit.checks import Floats
 
 _RELATIVE_GAP = 0.01

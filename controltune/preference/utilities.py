@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from controltune.numerics.arrays import matrix, vector
-from controltune.numerics.gaussian_process import Expansion
 from controltune.preference import drawing
 from controltune.preference.bends import bend
 from controltune.preference.features import Box, by_name, directions, feature_names, orientation
+from oocopula.learning.gaussian_process import Expansion
 from oocopula.toolkit import checks
 from oocopula.toolkit.bayes import Convergence
 from oocopula.toolkit.checks import Floats

@@ -72,13 +72,9 @@ def array(
 ) -> Floats:
     """A contiguous float array. Infinities and NaN are refused unless allowed by name.
 
-    Durations are in seconds, and dates in seconds since 1970. NaT, NA, None and masked values
-    are NaN.
+    It is read by `floats`.
     """
-    try:
-        result = _as_floats(value)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must hold numbers only: {error}") from None
+    result = floats(name, value)
     if ndim is not None and result.ndim != ndim:
         raise ValueError(f"{name} must be {ndim}-dimensional, but has shape {result.shape}")
     for allowed, find, what in ((nan, np.isnan, "missing (NaN)"), (infinite, np.isinf, "infinite")):
@@ -87,6 +83,18 @@ def array(
             others = f", and so are {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
             raise ValueError(f"{name}{f'[{where}]' if where else ''} is {what}{others}")
     return result
+
+
+def floats(name: str, value: Any) -> Floats:
+    """The one way in for a user's numbers: a contiguous float array, with NaN for what is missing.
+
+    Durations are in seconds, and dates in seconds since 1970. NaT, NA, None, Arrow's nulls and
+    masked values are missing.
+    """
+    try:
+        return _as_floats(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must hold numbers only: {error}") from None
 
 
 def _as_floats(value: Any) -> Floats:

@@ -5,7 +5,10 @@ import html
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Keyword arguments for a dataclass field that stays out of `to_dict()` and the default display:
 # `history: History = field(metadata=HIDDEN)`.
@@ -47,6 +50,28 @@ class Result:
     def _repr_html_(self) -> str:
         # The classes keep a notebook from typesetting a user's dollar signs as mathematics.
         return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(str(self))}</pre>'
+
+
+class Tabular:
+    """Gives `to_frame` to a class that defines `_columns`. Its docstring says what they are."""
+
+    # The column that labels the rows, if any does.
+    _index: ClassVar[str | None] = None
+
+    def _columns(self) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The table that this result holds.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        import pandas as pd
+
+        frame = pd.DataFrame(self._columns())
+        return frame if self._index is None else frame.set_index(self._index)
 
 
 class PrintableInt(int):

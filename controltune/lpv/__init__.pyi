@@ -1,9 +1,0 @@
-from .excitation import multisine as multisine
-from .identification import identify as identify
-from .learner import ActiveLearner as ActiveLearner
-from .local_model import LocalModel as LocalModel
-from .model import LPVModel as LPVModel
-from .model import fit as fit
-from .model import load as load
-from .state_fit import IdentifiedModel as IdentifiedModel
-from .transfer_model import TransferModel as TransferModel

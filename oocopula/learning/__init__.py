@@ -1,0 +1,1 @@
+"""Learning from results: Gaussian processes, and utilities from comparisons and ratings."""
