@@ -50,8 +50,11 @@ class Conditional(Copula):
 
     def _values(self, alpha: Floats, u: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            good = np.asarray(self.cdf(alpha, u), float)
-            bad = 1 - good if self.survival is None else np.asarray(self.survival(alpha, u), float)
+            good = checks.floats("cdf", self.cdf(alpha, u))
+            if self.survival is None:
+                bad = 1 - good
+            else:
+                bad = checks.floats("survival", self.survival(alpha, u))
         if good.shape != u.shape or bad.shape != u.shape:
             raise ValueError("copula: cdf(v, u) must take arrays and return one value for each u")
         return np.array([good, bad])

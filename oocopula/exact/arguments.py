@@ -7,6 +7,7 @@ import numpy as np
 
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
+from oocopula.toolkit.conversion import as_array, is_missing
 from oocopula.toolkit.results import format_number
 
 MAX_PICKS = 10**12  # of m and of pool
@@ -72,10 +73,18 @@ def questions(n: Any, m: Any, alpha: Any, k: Any, pool: Any) -> tuple[Floats, tu
 
 def broadcast(given: dict[str, Any]) -> tuple[list[np.ndarray], tuple[int, ...]]:
     """The named arguments as flat arrays of one length, and their common shape."""
-    arrays = [np.asarray(value) for value in given.values()]
+    arrays = [_exact_numbers(name, value) for name, value in given.items()]
     try:
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
     except ValueError:
         shapes = ", ".join(f"{name} {a.shape}" for name, a in zip(given, arrays, strict=True))
         raise ValueError(f"the shapes do not broadcast: {shapes}") from None
     return [np.broadcast_to(array, shape).ravel() for array in arrays], shape
+
+
+def _exact_numbers(name: str, value: Any) -> np.ndarray:
+    """An array that keeps its ints, which may be too large for a float, and has nothing missing."""
+    values = np.asarray(value) if isinstance(value, list | tuple) else as_array(value)
+    if values.dtype.kind == "O" and any(map(is_missing, values.flat)):
+        raise ValueError(f"{name} has a missing value")
+    return values

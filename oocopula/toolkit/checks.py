@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from oocopula.toolkit.conversion import as_floats
 from oocopula.toolkit.results import format_number
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -18,7 +19,7 @@ def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) 
     """A number from low to high, both included. NaN is refused. A duration is in seconds."""
     if type(value) is not float:
         if isinstance(value, datetime.timedelta | np.timedelta64):
-            value = _as_number(value)
+            value = float(as_floats(value))
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be a number, not {type(value).__name__}")
         value = float(value)
@@ -92,37 +93,9 @@ def floats(name: str, value: Any) -> Floats:
     masked values are missing.
     """
     try:
-        return _as_floats(value)
+        return as_floats(value)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must hold numbers only: {error}") from None
-
-
-def _as_floats(value: Any) -> Floats:
-    given = value if type(value) is np.ndarray else np.ma.asarray(value)
-    values = np.asarray(given)
-    if values.dtype.kind == "M":
-        values = values - np.datetime64("1970-01-01")
-    if values.dtype.kind == "m":
-        values = values / np.timedelta64(1, "s")
-    elif values.dtype.kind == "O":
-        values = np.reshape([_as_number(item) for item in values.flat], values.shape)
-    elif values.dtype.kind == "c":
-        if values.imag.any():
-            raise ValueError("it holds complex numbers")
-        values = values.real
-    if np.any(masked := getattr(given, "mask", False)):
-        values = np.where(masked, np.nan, values.astype(float))
-    return np.asarray(values, float, order="C")
-
-
-def _as_number(item: Any) -> float:
-    if item is None or type(item).__name__ in ("NAType", "NaTType"):  # pandas' missing values
-        return math.nan
-    if isinstance(item, datetime.timedelta):
-        return item.total_seconds()
-    if isinstance(item, np.timedelta64 | np.datetime64):
-        return float(_as_floats(np.asarray(item)))
-    return float(item)
 
 
 def generator(seed: Any) -> np.random.Generator:
