@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from oocopula.toolkit.commands import add_command
@@ -38,6 +40,11 @@ def register(subparsers: Any) -> None:
         help="the table has a row for each item, with its --features and this rating of it"
         " (higher is better)",
     )
+    parser.add_argument(
+        "--any-problem",
+        action="store_true",
+        help="let tune take the utility for problems other than the one that was compared",
+    )
     parser.add_argument("--seed", type=int, default=0, help="for --bayes (default: 0)")
     parser.add_argument("--save", metavar="FILE", help="write the utility as JSON, for tuning")
 
@@ -50,13 +57,13 @@ def _fit(arguments: argparse.Namespace) -> Any:
         utility = _fit_ratings(arguments)
     else:
         data = preference.read_comparisons(arguments.table, arguments.features)
-        options = _feature_options(arguments, data.feature_names)
+        if arguments.any_problem:
+            data = replace(data, problem_id="")
+        monotone = _directions(arguments, data.feature_names)
         if arguments.bayes:
-            utility = preference.fit_bayes(
-                data.preferred, data.other, seed=arguments.seed, **options
-            )
+            utility = preference.fit_bayes(data, monotone=monotone, seed=arguments.seed)
         else:
-            utility = preference.fit_gp(data.preferred, data.other, **options)
+            utility = preference.fit_gp(data, monotone=monotone)
     if arguments.save:
         utility.save(arguments.save)
         arguments.saved = f"The utility is saved in {arguments.save}."
@@ -71,13 +78,13 @@ def _fit_ratings(arguments: argparse.Namespace) -> Any:
         raise ValueError("--ratings needs --features, to name the columns that were rated")
     table = read_table(arguments.table, [arguments.ratings, *arguments.features])
     features: Any = {name: table.numbers(name) for name in arguments.features}
-    options = _feature_options(arguments, arguments.features)
-    return fit_ratings(features, table.numbers(arguments.ratings), **options)
+    monotone = _directions(arguments, arguments.features)
+    return fit_ratings(features, table.numbers(arguments.ratings), monotone=monotone)
 
 
-def _feature_options(arguments: argparse.Namespace, names: Any) -> dict[str, Any]:
+def _directions(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, int]:
     spelling = {name.casefold(): name for name in names}
     monotone = dict.fromkeys(names, -1)
     for sign, chosen in ((1, arguments.more_is_better), (0, arguments.free)):
         monotone |= {spelling.get(name.casefold(), name): sign for name in chosen}
-    return {"feature_names": names, "monotone": monotone}
+    return monotone

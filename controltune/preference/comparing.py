@@ -11,13 +11,13 @@ from functools import partial
 from controltune.performance.indices import Features
 from controltune.preference.charts import display
 from controltune.preference.choice_file import stored_features
-from controltune.preference.comparisons import Comparisons
 from controltune.preference.gallery import Gallery
 from controltune.preference.interview import Interview
 from controltune.preference.page import ComparisonPage
 from controltune.problems.base import Problem
 from controltune.problems.regulation import TuningProblem
 from controltune.problems.tracking import TrackingProblem
+from oocopula.learning.comparisons import Comparisons
 from oocopula.toolkit import checks
 from oocopula.toolkit.storage import FilePath
 

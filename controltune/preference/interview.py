@@ -7,21 +7,20 @@ from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import spatial, special
+from scipy import spatial
 
-from controltune.preference import features
 from controltune.preference.choice_file import PROBLEM_ID, ChoiceFile, Row
-from controltune.preference.comparisons import CHOICES, Comparisons
-from controltune.preference.features import Box, Monotone
-from controltune.preference.likelihood import Probit, fit_linear
+from controltune.preference.comparisons import CHOICES
+from oocopula.learning import features
+from oocopula.learning.comparisons import Comparisons
+from oocopula.learning.features import Monotone
+from oocopula.learning.pairs import rank_pairs
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.storage import FilePath
 
 Pair = tuple[int, int]
 
-_PAIRS_CONSIDERED = 4000
-_RANDOM_OPENING = 4
 _RESTING = 5  # questions for which an item stays out after it is shown
 # A row is taken for an item if it lies within this share of its distance from any other item.
 _SAME_ITEM = 0.2
@@ -89,7 +88,7 @@ class Interview:
                 f" not {problem_id!r}"
             )
         self.items, self.feature_names = features.named_rows("items", items, feature_names)
-        self._box = Box.around(self.items, features.directions(monotone, self.feature_names))
+        self._monotone = features.directions(monotone, self.feature_names)
         self._entropy = int(checks.generator(seed).integers(2**63))
         self._problem_id, self._same_problem = problem_id, same_problem
         self._file = ChoiceFile(path, self.feature_names)
@@ -108,7 +107,9 @@ class Interview:
         first = np.reshape([row.first for row in rows], shape)
         second = np.reshape([row.second for row in rows], shape)
         choices = [row.choice for row in rows]
-        return Comparisons.from_choices(first, second, choices, self.feature_names)
+        return Comparisons.from_choices(
+            first, second, choices, self.feature_names, self._problem_id
+        )
 
     def ask(self) -> Pair | None:
         """Choose the pair whose answer is expected to say most about a linear utility's weights.
@@ -122,21 +123,12 @@ class Interview:
         """
         rows = self._file.rows
         rng = np.random.default_rng([self._entropy, len(rows)])
-        pairs = rng.integers(len(self.items), size=(_PAIRS_CONSIDERED, 2))
-        scaled = self._box.scale(self.items)
-        differences = scaled[pairs[:, 0]] - scaled[pairs[:, 1]]
-        increasing = np.array(self._box.monotone) != 0
-        ordered = (differences >= 0).all(axis=1) | (differences <= 0).all(axis=1)
-        decided = ordered & ~differences[:, ~increasing].any(axis=1)
         resting = np.zeros(len(self.items), bool)
         for row in rows[-_RESTING:]:
             for item in (row.first, row.second):
                 resting |= (self.items == item).all(axis=1)
-        # An answer holds at most one bit, so these penalties outrank any gain in information.
-        penalties = 2 * decided + resting[pairs].any(axis=1)
-        scores = self._information(differences, increasing) - penalties
         asked = {frozenset((row.first, row.second)) for row in rows}
-        for first, second in pairs[np.argsort(-scores, kind="stable")]:
+        for first, second in rank_pairs(self.items, self._monotone, self.comparisons, resting, rng):
             shown = frozenset((self._item(first), self._item(second)))
             if len(shown) == 2 and shown not in asked:
                 return int(first), int(second)
@@ -236,23 +228,6 @@ class Interview:
             f"{self.path} {reason}; name a new file, or give --same-problem (same_problem=True)"
             " if those choices apply to this problem too"
         )
-
-    def _information(self, differences: Floats, increasing: np.ndarray) -> Floats:
-        """Bits shared by each answer and the weights (BALD; Houlsby and others, 2011)."""
-        known = self.comparisons
-        if len(known.preferred) < _RANDOM_OPENING:
-            return np.zeros(len(differences))
-        likelihood, items = Probit.with_items(known.preferred, known.other)
-        design = likelihood.contrasts(self._box.scale(items))
-        weights, covariance = fit_linear(likelihood, design, increasing)
-        mean = differences @ weights
-        variance = np.sum(differences @ covariance * differences, axis=1)
-        chance = special.ndtr(mean / np.sqrt(1 + variance))
-        entropy = (special.entr(chance) + special.entr(1 - chance)) / np.log(2)
-        # The entropy of Phi(z) is close to exp(-z^2 / (2 width)), which has a Gaussian integral.
-        width = np.pi * np.log(2) / 2
-        spread = variance + width
-        return entropy - np.sqrt(width / spread) * np.exp(-(mean**2) / (2 * spread))
 
 
 def _share_recognised(rows: Floats, items: Floats) -> float:

@@ -1,1 +1,5 @@
 """Learning from results: Gaussian processes, and utilities from comparisons and ratings."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -94,7 +94,10 @@ def test_command_survives_a_kill_and_feeds_the_fit(tmp_path, capsys):
     assert path.read_bytes() == before
 
     saved = tmp_path / "utility.json"
-    assert main(["fit-preferences", str(path), "--save", str(saved)]) == 0
+    assert main(["fit-preferences", str(path)]) == 2
+    assert "answers that prefer one side, not 3" in capsys.readouterr().err
+    features = ["--features", "settling_time_1", "overshoot_1"]
+    assert main(["fit-preferences", str(path), *features, "--save", str(saved)]) == 0
     assert "proven monotone" in capsys.readouterr().out
     utility, problem = preference.load(saved), airpath.problem()
     responses = problem.responses(np.eye(4), np.eye(3), problem.A, problem.B)
@@ -272,6 +275,7 @@ def test_tables_as_people_type_them(tmp_path):
         "answers": 2,
         "ties": 0,
         "skips": 1,
+        "problem_id": "",
     }
 
 

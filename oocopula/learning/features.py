@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import matrix, vector
 from oocopula.toolkit import checks, frames
+from oocopula.toolkit.arrays import matrix, vector
 from oocopula.toolkit.checks import Floats
 
 MAX_FEATURES = 30

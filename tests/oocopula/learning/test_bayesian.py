@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from controltune import preference
-from controltune.commands import main
+from oocopula import learning
+from oocopula.learning.utilities import LinearUtility
 from oocopula.toolkit.bayes import ConvergenceWarning
 
 UNITS = np.array([1.0, 10.0, 0.1])
@@ -13,7 +13,7 @@ UNITS = np.array([1.0, 10.0, 0.1])
 def few():
     rng = np.random.default_rng(0)
     first, second = rng.random((2, 25, 3)) * UNITS
-    return preference.simulate_rater(
+    return learning.simulate_rater(
         lambda x: x / UNITS @ [0.6, -0.3, -0.1], first, second, noise=0.15, seed=rng
     )
 
@@ -21,7 +21,7 @@ def few():
 @pytest.fixture(scope="module")
 def fitted(few):
     options = {"monotone": [1, -1, 0], "concentration": [2, 3, 1], "seed": 0}
-    return preference.fit_bayes(few.preferred, few.other, **options)
+    return learning.fit_bayes(few.preferred, few.other, **options)
 
 
 def test_posterior_matches_importance_sampling_from_the_prior(few, fitted):
@@ -46,16 +46,18 @@ def test_posterior_matches_importance_sampling_from_the_prior(few, fitted):
 
 def test_units_do_not_change_the_predictions(few, fitted):
     options = {"monotone": [1, -1, 0], "concentration": [2, 3, 1], "chains": 2, "seed": 0}
-    plain = preference.fit_bayes(few.preferred / UNITS, few.other / UNITS, **options)
+    plain = learning.fit_bayes(few.preferred / UNITS, few.other / UNITS, **options)
     chances = plain.probability(few.preferred / UNITS, few.other / UNITS)
     assert fitted.probability(few.preferred, few.other) == pytest.approx(chances, abs=0.02)
 
 
-def test_recovers_the_thesis_weights():
-    rng, truth = np.random.default_rng(0), preference.THESIS_STEP
+def test_recovers_weights_of_very_different_sizes():
+    weights = [0.03, 0.02, 0.01, 0.03, 0.05, 0.05, 0.41, 0.4]
+    rng = np.random.default_rng(0)
+    truth = LinearUtility.of_costs(dict(zip("abcdefgh", weights, strict=True)))
     first, second = rng.random((2, 1500, 8))
-    data = preference.simulate_rater(truth.utility, first, second, noise=0.05, seed=rng)
-    learned = preference.fit_bayes(data.preferred, data.other, monotone=-1, chains=2, seed=0)
+    data = learning.simulate_rater(truth.utility, first, second, noise=0.05, seed=rng)
+    learned = learning.fit_bayes(data.preferred, data.other, monotone=-1, chains=2, seed=0)
     assert learned.weights.sum() == pytest.approx(1)
     assert learned.weights == pytest.approx(truth.weights, abs=0.025)
     assert learned.noise == pytest.approx(0.05, rel=0.15)
@@ -68,14 +70,14 @@ def test_hard_comparisons_converge_to_positive_weights(case):
     items = np.random.default_rng(0).random((80, 3))
     items = items[np.argsort(items.sum(axis=1))]
     rows = (items[:3], items[[1, 2, 0]]) if case == "cycle" else (items[:40], items[40:])
-    learned = preference.fit_bayes(*rows, monotone=-1, seed=0)
+    learned = learning.fit_bayes(*rows, monotone=-1, seed=0)
     assert np.all(learned.weights > 0) and learned.convergence.converged
 
 
 def test_a_short_run_warns_and_repeats_from_its_seed(few):
     options = {"monotone": 0, "draws": 20, "tune": 20, "chains": 2, "seed": 3}
     with pytest.warns(ConvergenceWarning):
-        runs = [preference.fit_bayes(few.preferred, few.other, **options) for _ in range(2)]
+        runs = [learning.fit_bayes(few.preferred, few.other, **options) for _ in range(2)]
     assert runs[0].to_dict() == runs[1].to_dict()
     assert "did NOT converge" in str(runs[0])
 
@@ -92,18 +94,10 @@ def test_plot_and_saved_form(fitted, tmp_path):
         "prior",
     ]
     fitted.save(tmp_path / "utility.json")
-    loaded = preference.load(tmp_path / "utility.json")
+    loaded = learning.load(tmp_path / "utility.json")
     assert loaded.to_dict() == fitted.to_dict()
     with pytest.raises(ValueError, match="not saved"):
         loaded.plot()
-
-
-def test_command(few, tmp_path, capsys):
-    table = np.column_stack([few.preferred[:, :2], few.other[:, :2]])
-    rows = ["A," + ",".join(map(str, row)) for row in table]
-    (path := tmp_path / "c.csv").write_text("\n".join(["choice,p_A,q_A,p_B,q_B", *rows]))
-    assert main(["fit-preferences", str(path), "--bayes", "--more-is-better", "p"]) == 0
-    assert "The sampler converged" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -112,4 +106,4 @@ def test_command(few, tmp_path, capsys):
 )
 def test_bad_arguments(few, options, message):
     with pytest.raises(ValueError, match=message):
-        preference.fit_bayes(few.preferred, few.other, **{"monotone": 1, **options})
+        learning.fit_bayes(few.preferred, few.other, **{"monotone": 1, **options})

@@ -1,6 +1,6 @@
 """The strictly monotone basis q of (3.8): a bend in each feature's scale.
 
-Features such as overshoot crowd at one end of their range, and people care most about that end.
+Features such as delays crowd at one end of their range, and people care most about that end.
 Left to the Gaussian process, such a curve is nearly flat over most of the box, where any ripple
 forces the blend back to a straight line. A bend takes up the curve and cannot ripple.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from controltune.preference.likelihood import Likelihood, fit_linear
+from oocopula.learning.likelihood import Likelihood, fit_linear
 from oocopula.toolkit.checks import Floats
 
 _MOST = 7

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 from statsmodels.discrete.discrete_model import Probit as PeerProbit
 
-from controltune import preference
-from controltune.preference.slope_bound import lowest_slope
+from oocopula import learning
 from oocopula.learning.gaussian_process import Expansion, correlation
+from oocopula.learning.slope_bound import lowest_slope
+from oocopula.learning.utilities import LinearUtility
 
 
 def saturating(x):
@@ -25,7 +26,7 @@ def weakest_link(x):
 def rated(utility, count, features, seed=0, noise=0.5**0.5):
     rng = np.random.default_rng(seed)
     first, second = rng.random((2, count, features))
-    data = preference.simulate_rater(utility, first, second, noise=noise, seed=rng)
+    data = learning.simulate_rater(utility, first, second, noise=noise, seed=rng)
     return data.preferred, data.other
 
 
@@ -45,7 +46,7 @@ def assert_monotone(learned, seed=0):
 
 @pytest.fixture(scope="module")
 def curved():
-    return preference.fit_gp(*rated(weakest_link, 1500, 2), monotone=[1, 1])
+    return learning.fit_gp(*rated(weakest_link, 1500, 2), monotone=[1, 1])
 
 
 def random_expansion(seed, features, shortest=0.15):
@@ -92,14 +93,14 @@ def test_slope_bound_finds_a_dip_between_grid_points():
 
 def test_linear_part_is_the_probit_estimate():
     preferred, other = rated(lambda x: x @ [2.0, -1.0, 0.5], 2000, 3)
-    learned = preference.fit_gp(preferred, other, monotone=[1, -1, 0], bounds=[(0, 1)] * 3)
+    learned = learning.fit_gp(preferred, other, monotone=[1, -1, 0], bounds=[(0, 1)] * 3)
     peer = PeerProbit(np.ones(2000), preferred - other).fit(disp=0)
     assert learned.coefficients * [1, -1, 1] == pytest.approx(peer.params, rel=5e-3)
 
 
 def test_map_estimate_solves_equation_3_6():
     preferred, other = rated(saturating, 12, 2)
-    learned = preference.fit_gp(
+    learned = learning.fit_gp(
         preferred, other, monotone=1, bounds=[(0, 1)] * 2, amplitude=1.5, lengthscales=0.2
     )
     items = np.vstack([preferred, other])
@@ -140,7 +141,7 @@ def test_eight_features_and_three_thousand_comparisons():
     def concave(x):
         return -2 * ((1 - x) ** 2).sum(axis=1)
 
-    learned = preference.fit_gp(*rated(concave, 3000, 8), monotone=1)
+    learned = learning.fit_gp(*rated(concave, 3000, 8), monotone=1)
     points = np.random.default_rng(1).random((1000, 8))
     assert learned.a < 0.6
     assert stats.kendalltau(learned.utility(points), concave(points)).statistic > 0.87
@@ -152,8 +153,8 @@ def test_skewed_features():
         return -np.log(x + 0.2).sum(axis=1)
 
     first, second = np.random.default_rng(0).lognormal(size=(2, 1000, 5))
-    data = preference.simulate_rater(logarithmic, first, second, noise=0.7, seed=1)
-    learned = preference.fit_gp(data.preferred, data.other, monotone=-1)
+    data = learning.simulate_rater(logarithmic, first, second, noise=0.7, seed=1)
+    learned = learning.fit_gp(data.preferred, data.other, monotone=-1)
     assert stats.kendalltau(learned.utility(first), logarithmic(first)).statistic > 0.9
     assert learned.utility(learned.bounds[:, 0]) == pytest.approx(0, abs=1e-9)
     assert_monotone(learned)
@@ -161,7 +162,7 @@ def test_skewed_features():
 
 def test_a_free_feature_can_have_a_best_value():
     data = rated(lambda x: 2 * x[:, 0] - 12 * (x[:, 1] - 0.4) ** 2, 600, 2)
-    learned = preference.fit_gp(*data, monotone={"x1": 1})
+    learned = learning.fit_gp(*data, monotone={"x1": 1})
     values = np.linspace(-5, 5, 1001)
     best = values[learned.utility(np.column_stack([0 * values, values])).argmax()]
     assert best == pytest.approx(0.4, abs=0.07)
@@ -170,15 +171,13 @@ def test_a_free_feature_can_have_a_best_value():
 
 def test_units_and_row_order_do_not_matter():
     preferred, other = rated(saturating, 200, 2)
-    plain = preference.fit_gp(preferred, other, monotone=1)
+    plain = learning.fit_gp(preferred, other, monotone=1)
     order = np.random.default_rng(0).permutation(200)
 
     def convert(x):
         return x * [1e6, -1e-4] + [3e7, 0]
 
-    converted = preference.fit_gp(
-        convert(preferred[order]), convert(other[order]), monotone=[1, -1]
-    )
+    converted = learning.fit_gp(convert(preferred[order]), convert(other[order]), monotone=[1, -1])
     assert converted.utility(convert(other)) == pytest.approx(plain.utility(other), abs=1e-5)
 
 
@@ -188,7 +187,7 @@ HARD = {
     "a cycle": ([A, B, C], [B, C, A]),
     "no contradiction": rated(lambda x: -x.sum(axis=1), 300, 2, noise=0),
     "all against the declared direction": rated(lambda x: x.sum(axis=1), 100, 2, noise=0),
-    "one comparison": ([A], [B]),
+    "two comparisons": ([A, C], [B, B]),
     "a constant feature": ([[1, 7], [2, 7]], [[3, 7], [4, 7]]),
     "an outlier": ([A, B, C, C], [B, [1e9, 0], A, B]),
 }
@@ -196,19 +195,19 @@ HARD = {
 
 @pytest.mark.parametrize("case", HARD)
 def test_hard_comparisons_give_finite_monotone_utilities(case):
-    assert_monotone(preference.fit_gp(*HARD[case], monotone=-1))
+    assert_monotone(learning.fit_gp(*HARD[case], monotone=-1))
 
 
 def test_notes_name_features_that_the_data_do_not_support():
-    wrong = preference.fit_gp(*rated(lambda x: x @ [3, -3], 200, 2), monotone=-1)
+    wrong = learning.fit_gp(*rated(lambda x: x @ [3, -3], 200, 2), monotone=-1)
     assert len(wrong.notes) == 1 and "opposite direction for x1" in str(wrong)
-    assert "x2 never differs" in str(preference.fit_gp(*HARD["a constant feature"], monotone=-1))
+    assert "x2 never differs" in str(learning.fit_gp(*HARD["a constant feature"], monotone=-1))
 
 
 def test_shapes_names_and_infinite_features():
     frames = [pd.DataFrame(x, columns=["speed", "cost"]) for x in rated(saturating, 60, 2)]
-    learned = preference.fit_gp(frames[0], frames[1][["cost", "speed"]], monotone=1)
-    plain = preference.fit_gp(frames[0].values, frames[1].values, monotone=1)
+    learned = learning.fit_gp(frames[0], frames[1][["cost", "speed"]], monotone=1)
+    plain = learning.fit_gp(frames[0].values, frames[1].values, monotone=1)
     assert learned.feature_names == ("speed", "cost")
     assert learned.utility({"cost": 0.2, "speed": 0.7}) == plain.utility([0.7, 0.2])
     assert learned.utility(np.zeros((3, 4, 2))).shape == (3, 4)
@@ -227,45 +226,57 @@ def test_shapes_names_and_infinite_features():
         ([A], [A], {}, "the same in every"),
         ([[np.nan, 1]], [B], {}, r"preferred\[0, 0\] is missing"),
         ([A], [[0, np.inf]], {}, r"other\[0, 1\] is infinite"),
-        ([A], [B], {"monotone": [1, 2]}, "monotone must be"),
-        ([A], [B], {"monotone": [1, 1, 1]}, "monotone must have length 2"),
-        ([A], [B], {"monotone": {"y": 1}}, "the features are"),
-        ([A], [B], {"feature_names": ["a", "a"]}, "different names"),
-        ([A], [B], {"bounds": [(0, 0.5), (0, 1)]}, "hold all the data"),
+        ([A, C], [B, B], {"monotone": [1, 2]}, "monotone must be"),
+        ([A, C], [B, B], {"monotone": [1, 1, 1]}, "monotone must have length 2"),
+        ([A, C], [B, B], {"monotone": {"y": 1}}, "the features are"),
+        ([A, C], [B, B], {"feature_names": ["a", "a"]}, "different names"),
+        ([A, C], [B, B], {"bounds": [(0, 0.5), (0, 1)]}, "hold all the data"),
         (np.ones((2, 31)), np.zeros((2, 31)), {}, "up to 30 features"),
     ],
 )
 def test_bad_comparisons_are_named(preferred, other, options, message):
     with pytest.raises(ValueError, match=message):
-        preference.fit_gp(preferred, other, **{"monotone": 1, **options})
+        learning.fit_gp(preferred, other, **{"monotone": 1, **options})
+
+
+@pytest.mark.parametrize("fit", [learning.fit_gp, learning.fit_bayes])
+@pytest.mark.parametrize("choices", [["A"], ["same"] * 3, ["same", "B", "skip"]])
+def test_one_answer_or_only_ties_is_refused(fit, choices):
+    first, second = np.random.default_rng(0).random((2, len(choices), 2))
+    data = learning.Comparisons.from_choices(first, second, choices, ["a", "b"])
+    for arguments in ([data], [data.preferred, data.other]):
+        with pytest.raises(ValueError, match="at least 2 answers that prefer one side"):
+            fit(*arguments, monotone=-1)
+
+
+def test_a_utility_keeps_the_names_and_the_problem_of_its_comparisons(tmp_path):
+    sides = rated(saturating, 30, 2)
+    data = learning.Comparisons(*sides, ("a", "b"), problem_id="rig")
+    learning.fit_gp(data, monotone=1).save(tmp_path / "utility.json")
+    loaded, plain = learning.load(tmp_path / "utility.json"), learning.fit_gp(*sides, monotone=1)
+    assert (loaded.feature_names, loaded.problem_id, plain.problem_id) == (("a", "b"), "rig", "")
+    assert loaded.utility(sides[0]) == pytest.approx(plain.utility(sides[0]))
 
 
 def test_ratings_give_a_monotone_index_in_their_own_units():
     rng = np.random.default_rng(0)
     features, fresh = rng.random((2, 240, 2))
     ratings = 20 + 10 * saturating(features) + rng.normal(0, 2, 240)
-    learned = preference.fit_ratings(features, ratings, monotone=1)
+    learned = learning.fit_ratings(features, ratings, monotone=1)
     assert np.sqrt(np.mean((learned.utility(fresh) - 20 - 10 * saturating(fresh)) ** 2)) < 2
     assert learned.noise == pytest.approx(2, rel=0.3)
     assert_monotone(learned)
-    costs = preference.fit_ratings(features, -ratings, monotone=1, higher_is_better=False)
+    costs = learning.fit_ratings(features, -ratings, monotone=1, higher_is_better=False)
     assert costs.utility(fresh) == pytest.approx(learned.utility(fresh))
     with pytest.raises(ValueError, match="all the same"):
-        preference.fit_ratings(features, np.ones(240), monotone=1)
-
-
-def test_thesis_utilities():
-    step = preference.THESIS_STEP
-    assert step.utility(np.ones(8)) == pytest.approx(-1, abs=3e-4)  # printed to four places
-    assert step.utility(dict.fromkeys(step.feature_names, 0) | {"overshoot_2": 1}) == -0.4107
-    assert preference.THESIS_IAE.utility([100, 2]) == pytest.approx(-(0.19 + 0.9318))
+        learning.fit_ratings(features, np.ones(240), monotone=1)
 
 
 def test_saved_utilities_come_back_the_same(curved, tmp_path):
-    free = preference.fit_gp(*rated(saturating, 50, 2), monotone=[1, 0])
-    for utility in (curved, free, preference.THESIS_IAE):
+    free = learning.fit_gp(*rated(saturating, 50, 2), monotone=[1, 0])
+    for utility in (curved, free, LinearUtility.of_costs({"a": 1, "b": 2})):
         utility.save(tmp_path / "utility.json")
-        loaded = preference.load(tmp_path / "utility.json")
+        loaded = learning.load(tmp_path / "utility.json")
         points = np.random.default_rng(0).normal(size=(50, 2))
         assert loaded.utility(points) == pytest.approx(utility.utility(points), abs=1e-9)
         assert loaded.to_dict() == utility.to_dict()
@@ -279,7 +290,7 @@ LINEAR = '"kind": "linear", "weights": [0.75, -0.25]'
 
 def test_a_version_1_linear_utility_opens(tmp_path):
     (path := tmp_path / "utility.json").write_text(VERSION_1 % LINEAR)
-    loaded = preference.load(path)
+    loaded = learning.load(path)
     assert loaded.utility([1, 2]) == pytest.approx(-1.25)
     assert "iae_2" in str(loaded)
 
@@ -290,7 +301,7 @@ def test_a_version_1_linear_utility_opens(tmp_path):
         ("choice,x_A", "not JSON"),
         ("[1]", "not a saved controltune utility"),
         ('{"format": "controltune LPV model"}', "but a controltune LPV model"),
-        ((VERSION_1 % LINEAR).replace('n": 1', 'n": 2'), "later release"),
+        ((VERSION_1 % LINEAR).replace('n": 1', 'n": 3'), "later release"),
         (VERSION_1 % '"kind": "linear"', "lacks 'weights'"),
         (VERSION_1 % '"kind": "linear", "weights": [1]', "weights must have length 2"),
     ],
@@ -298,13 +309,13 @@ def test_a_version_1_linear_utility_opens(tmp_path):
 def test_other_files_are_refused(text, message, tmp_path):
     (path := tmp_path / "utility.json").write_text(text)
     with pytest.raises(ValueError, match=message):
-        preference.load(path)
+        learning.load(path)
 
 
 def test_saving_never_replaces_another_kind_of_file(tmp_path):
     (path := tmp_path / "choices.csv").write_text("choice\nA\n")
     with pytest.raises(FileExistsError, match="not overwritten"):
-        preference.THESIS_IAE.save(path)
+        LinearUtility.of_costs({"a": 1, "b": 2}).save(path)
     assert path.read_text() == "choice\nA\n"
 
 

@@ -8,21 +8,22 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import positive_vector
-from controltune.preference import features as checked
-from controltune.preference.bends import bend, choose_bends, least_slope
-from controltune.preference.blend import fit_blend
-from controltune.preference.features import Box, Monotone
-from controltune.preference.likelihood import Gaussian, Likelihood, Probit, evidence_notes
-from controltune.preference.utilities import GPUtility
+from oocopula.learning import features as checked
+from oocopula.learning.bends import bend, choose_bends, least_slope
+from oocopula.learning.blend import fit_blend
+from oocopula.learning.comparisons import Comparisons, comparisons_to_fit
+from oocopula.learning.features import Box, Monotone
+from oocopula.learning.likelihood import Gaussian, Likelihood, Probit, evidence_notes
+from oocopula.learning.utilities import GPUtility
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import positive_vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
 
 
 def fit_gp(
-    preferred: ArrayLike,
-    other: ArrayLike,
+    preferred: Comparisons | ArrayLike,
+    other: ArrayLike | None = None,
     *,
     monotone: Monotone,
     feature_names: Sequence[str] | None = None,
@@ -36,7 +37,8 @@ def fit_gp(
     ----------
     preferred, other : array_like or data frame
         The features of the two sides, a row for each comparison. Row i of `preferred` was chosen
-        over row i of `other`.
+        over row i of `other`. In their place, give one `Comparisons`: the utility then keeps its
+        `feature_names` and its `problem_id`.
     monotone : int, sequence or mapping
         For each feature, +1 if more is better, -1 if less is, and 0 if the data should decide.
     feature_names : sequence of str, optional
@@ -66,13 +68,15 @@ def fit_gp(
     >>> learned.utility([1.0, 0.1]) > learned.utility([1.5, 0.1])
     True
     """
-    winners, losers, names = checked.compared_rows(preferred, other, feature_names)
-    likelihood, items = Probit.with_items(winners, losers)
+    choices = comparisons_to_fit(preferred, other, feature_names)
+    names = choices.feature_names
+    likelihood, items = Probit.with_items(choices.preferred, choices.other)
     box = Box.around(
         items, checked.directions(monotone, names), checked.per_feature("bounds", bounds, names)
     )
     lengthscales = checked.per_feature("lengthscales", lengthscales, names)
-    return _fit(likelihood, items, names, box, _kernel(amplitude, lengthscales, box))
+    utility = _fit(likelihood, items, names, box, _kernel(amplitude, lengthscales, box))
+    return replace(utility, problem_id=choices.problem_id)
 
 
 def fit_ratings(
@@ -111,8 +115,8 @@ def fit_ratings(
 
     Examples
     --------
-    >>> overshoot = np.linspace(0, 0.5, 20)
-    >>> learned = fit_ratings(overshoot, 10 * np.exp(-4 * overshoot), monotone=-1)
+    >>> delay = np.linspace(0, 0.5, 20)
+    >>> learned = fit_ratings(delay, 10 * np.exp(-4 * delay), monotone=-1)
     >>> round(learned.utility(0.25), 1)
     3.7
     """

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from controltune.preference.likelihood import Likelihood, fit_linear, fit_map
-from controltune.preference.slope_bound import lowest_slope
 from oocopula.learning.gaussian_process import Basis, Expansion
+from oocopula.learning.likelihood import Likelihood, fit_linear, fit_map
+from oocopula.learning.slope_bound import lowest_slope
 from oocopula.toolkit.checks import Floats
 
 # e in Algorithm 3.1.

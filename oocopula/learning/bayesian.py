@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, special
 
-from controltune.numerics.arrays import vector
-from controltune.preference import features as checked
-from controltune.preference.features import Box, Monotone
-from controltune.preference.likelihood import Probit, evidence_notes, fit_linear
-from controltune.preference.utilities import BayesUtility
+from oocopula.learning import features as checked
+from oocopula.learning.comparisons import Comparisons, comparisons_to_fit
+from oocopula.learning.features import Box, Monotone
+from oocopula.learning.likelihood import Probit, evidence_notes, fit_linear
+from oocopula.learning.utilities import BayesUtility
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.bayes import Convergence, ConvergenceWarning, import_pymc, sample_posterior
 from oocopula.toolkit.checks import Floats
 
@@ -31,8 +32,8 @@ _ATTEMPTS: list[dict[str, Any]] = [
 
 
 def fit_bayes(
-    preferred: ArrayLike,
-    other: ArrayLike,
+    preferred: Comparisons | ArrayLike,
+    other: ArrayLike | None = None,
     *,
     monotone: Monotone,
     feature_names: Sequence[str] | None = None,
@@ -53,7 +54,8 @@ def fit_bayes(
     ----------
     preferred, other : array_like or data frame
         The features of the two sides, a row for each comparison. Row i of `preferred` was chosen
-        over row i of `other`.
+        over row i of `other`. In their place, give one `Comparisons`: the utility then keeps its
+        `feature_names` and its `problem_id`.
     monotone : int, sequence or mapping
         For each feature, +1 if more is better, -1 if less is, and 0 if the data should decide.
     feature_names : sequence of str, optional
@@ -76,7 +78,8 @@ def fit_bayes(
     BayesUtility
         If the last run has not converged, it says so, and a `ConvergenceWarning` is given.
     """
-    winners, losers, names = checked.compared_rows(preferred, other, feature_names)
+    choices = comparisons_to_fit(preferred, other, feature_names)
+    names = choices.feature_names
     if len(names) < 2:
         raise ValueError("fit_bayes needs two or more features; a single one has weight 1")
     signs = checked.directions(monotone, names)
@@ -94,7 +97,7 @@ def fit_bayes(
     }
     if tune is not None:
         options["tune"] = checks.whole("tune", tune, 10)
-    likelihood, items = Probit.with_items(winners, losers)
+    likelihood, items = Probit.with_items(choices.preferred, choices.other)
     scales = np.abs(Box.around(items, signs).spans) if scale else np.ones(len(names))
     design = likelihood.contrasts(items) * checked.orientation(signs) / scales
 
@@ -120,6 +123,7 @@ def fit_bayes(
         concentration=prior,
         convergence=convergence,
         posterior=data,
+        problem_id=choices.problem_id,
     )
 
 
