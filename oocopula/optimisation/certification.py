@@ -23,6 +23,7 @@ from oocopula.toolkit.results import at_least
 # The two kinds of test draw from different streams, so that a threshold found by one run can be
 # given to another with the same seed.
 _FIXED, _SEQUENTIAL = range(2)
+_LEADER = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,9 +124,8 @@ class _Attempt:
 
 def _find_threshold(evaluate: Evaluator, leaders: Leaders, goal: Goal, plan: Plan) -> Verdict:
     """A draw that breaks a limit costs inf, so one tolerance limit covers it and the objective."""
-    verdicts = []
-    for number, (size, error) in enumerate(plan.attempts):
-        winner = leaders.fallback if number else 0
+    verdicts, queue = [], (_LEADER, _LEADER if leaders.safer is None else leaders.safer)
+    for number, ((size, error), winner) in enumerate(zip(plan.attempts, queue, strict=False)):
         attempt = _Attempt(evaluate, leaders.points[winner], (_FIXED, number))
         costs = goal.costs(attempt.test(size))
         claim: dict[str, Any] = {"probability": goal.probability, "confidence": 1 - error}
@@ -140,17 +140,14 @@ def _find_threshold(evaluate: Evaluator, leaders: Leaders, goal: Goal, plan: Pla
 
 
 def _test_pass_rate(evaluate: Evaluator, leaders: Leaders, goal: Goal, plan: Plan) -> Verdict:
-    # A good candidate can be dropped by bad luck, so each has a second attempt.
-    finalists = list(dict.fromkeys([0, leaders.fallback, *range(len(leaders.points))]))[:FINALISTS]
-    queue = 2 * finalists if leaders.fallback else np.repeat(finalists, 2).tolist()
     left, tried, bounds = plan.tests, [], []
-    for number, winner in enumerate(queue):
+    for number, winner in enumerate(_queue(leaders)):
         test = PassRateTest(goal.probability, goal.confidence, number)
         if test.lacking > left:
             break
         attempt = _Attempt(evaluate, leaders.points[winner], (_SEQUENTIAL, number))
         # A leader that barely meets the limits must leave some tests for the safer candidate.
-        sharing = leaders.fallback and not number and left > 6 * test.lacking
+        sharing = leaders.safer is not None and not tried and left > 6 * test.lacking
         allowance = left // 2 if sharing else left
         while 0 < test.lacking <= left and not test.hopeless(allowance):
             # Fewer tests than it lacks cannot certify, so that many can run at once.
@@ -165,6 +162,14 @@ def _test_pass_rate(evaluate: Evaluator, leaders: Leaders, goal: Goal, plan: Pla
     tests, *counts = np.transpose(bounds)
     progress = {"tests": tests, "pass_rate": evidence.lower_bound(*counts)}
     return attempt.verdict(winner, test.certified, goal.threshold, progress)
+
+
+def _queue(leaders: Leaders) -> list[int]:
+    """Whom to test in turn. A good candidate can be dropped by bad luck, so each comes twice."""
+    places = range(len(leaders.points))
+    if leaders.safer is None:
+        return np.repeat(places[:FINALISTS], 2).tolist()
+    return 2 * list(dict.fromkeys([_LEADER, leaders.safer, *places]))[:FINALISTS]
 
 
 def plot_progress(progress: Record, probability: float, confidence: float, ax: Any = None) -> Any:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,7 +47,7 @@ def dask_executor(address: str, *, timeout: float = 10.0) -> Iterator[Executor]:
             client.wait_for_workers(1, timeout=6 * timeout)
         except TimeoutError:
             raise ConnectionError(f"the Dask scheduler at {address} has no workers") from None
-        yield client.get_executor(pure=False)
+        yield Cluster(client)
     finally:
         # Closing a client that has lost its scheduler logs a traceback, which would bury our error.
         log = logging.getLogger("distributed.client")
@@ -58,24 +58,21 @@ def dask_executor(address: str, *, timeout: float = 10.0) -> Iterator[Executor]:
             log.disabled = disabled
 
 
-class ClusterWatch:
-    """Turns the loss of a Dask executor's scheduler, or of all its workers, into an error.
+class Cluster(Executor):
+    """A Dask client's executor, which can tell when its scheduler or all its workers are lost."""
 
-    Parameters
-    ----------
-    executor : Executor
-        One that is not Dask's is left alone.
-    """
-
-    def __init__(self, executor: Executor) -> None:
-        is_dask = type(executor).__module__.startswith("distributed.")
-        self._client: Any = getattr(executor, "_client", None) if is_dask else None
+    def __init__(self, client: Any) -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
         self._deserted_at: float | None = None
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._executor.submit(function, *args, **kwargs)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._executor.shutdown(wait and not cancel_futures)
 
     def check(self, error: BaseException | None = None) -> None:
         """Raise ConnectionError if the cluster is lost, or if a task's `error` says so."""
-        if self._client is None:
-            return
         from distributed import KilledWorker
 
         if isinstance(error, KilledWorker):
@@ -88,10 +85,9 @@ class ClusterWatch:
             raise ConnectionError(f"the Dask cluster lost all of its workers{_ADVICE}")
 
     def _workers(self) -> int:
-        client = self._client
         try:
-            if client.status == "running":
-                return len(client.sync(client.scheduler.ncores, callback_timeout=PATIENCE))
+            if self._client.status == "running":
+                return len(self._client.nthreads(callback_timeout=PATIENCE))
         except (OSError, AttributeError, RuntimeError):  # how a closing client fails, by stage
             pass
         raise ConnectionError(f"the connection to the Dask scheduler was lost{_ADVICE}") from None

@@ -37,6 +37,8 @@ class Evaluator:
     batch : int
         The most simulations in one task. For one seed to give one result, it must not depend on
         the workers, unless the simulator's results do not depend on it.
+    needed : tuple of str
+        As in `Runner.map`.
     observe : callable, optional
         Called with the stage, the points and the values of each finished task.
 
@@ -53,11 +55,12 @@ class Evaluator:
         seed: int,
         *,
         batch: int = 500,
+        needed: tuple[str, ...] = (),
         observe: Callable[[str, Floats, Record], object] | None = None,
     ) -> None:
         self._task, self._runner = partial(_simulate, simulator), runner
         self.seed, self._batch, self._observe = seed, batch, observe
-        self.simulations = 0
+        self._needed, self.simulations = needed, 0
 
     def __call__(self, stage: str, request: Request, *, recheck: bool = False) -> Record:
         """Each quantity, with a row for each point and a column for each draw."""
@@ -75,7 +78,8 @@ class Evaluator:
             for rows, draws in blocks
             for size in [draws.stop - draws.start]
         )
-        with closing(self._runner.map(stage, self._task, tasks, recheck=recheck)) as records:
+        records = self._runner.map(stage, self._task, tasks, recheck=recheck, needed=self._needed)
+        with closing(records):
             for request, blocks in split:
                 values: Record = {}
                 for rows, draws in blocks:

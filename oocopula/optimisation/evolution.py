@@ -28,6 +28,8 @@ class Evolution:
     rng : numpy.random.Generator
     cells : array, optional
         As in `Box`. Steps stay long enough to reach a neighbouring cell.
+    scales : array, optional
+        For each coordinate, its first step size as a share of `spread`.
     balanced : bool
         Take steps in opposite pairs, at right angles to each other. They find a slope in fewer
         generations than independent steps do, but runs then end more alike. Steps
@@ -41,6 +43,7 @@ class Evolution:
         population: int,
         rng: np.random.Generator,
         cells: Floats | None = None,
+        scales: Floats | None = None,
         *,
         balanced: bool = False,
     ) -> None:
@@ -59,6 +62,9 @@ class Evolution:
             "CMA_mirrors": 0,
             "maxstd": 0.25 if balanced else 0.5,
         }
+        self._shortest = 1e-7 * (1.0 if scales is None else scales)
+        if scales is not None:
+            options["CMA_stds"] = np.resize(scales, padded)
         if cells is not None and cells.any():
             options["minstd"] = np.resize(0.3 * np.minimum(cells, 0.5), padded)
         self._strategy = cma.CMAEvolutionStrategy(np.resize(centre, padded), spread, options)
@@ -90,7 +96,7 @@ class Evolution:
     @property
     def converged(self) -> bool:
         """Whether the steps have become too short to matter."""
-        return bool(np.max(self._strategy.stds[: self._size]) < 1e-7)
+        return bool(np.all(self._strategy.stds[: self._size] < self._shortest))
 
 
 class Minimum(NamedTuple):

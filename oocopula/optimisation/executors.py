@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oocopula.optimisation.cluster import ClusterWatch
-from oocopula.optimisation.study import Record, Study, task_key
+from oocopula.optimisation.cluster import Cluster
+from oocopula.optimisation.study import Record, Study, as_record, task_key
 from oocopula.toolkit.threads import processors
 
 Task = tuple[Any, ...]
@@ -30,6 +30,7 @@ class _Pending(NamedTuple):
     key: str
     task: Task
     recorded: Record | None
+    must_run: bool
     future: Future[Any] | None
 
 
@@ -66,12 +67,11 @@ class Runner:
         if executor is not None and not isinstance(executor, Executor):
             raise TypeError(
                 f"executor must be a concurrent.futures.Executor, not {type(executor).__name__};"
-                " for a Dask client, pass client.get_executor(pure=False)"
+                " for a Dask client, use dask_executor(client.scheduler.address)"
             )
         self._owned = executor is None
         self._executor = ThreadPoolExecutor(processors()) if executor is None else executor
         self._study, self._compared = study, compared
-        self._cluster = ClusterWatch(self._executor)
         self._unchecked: deque[tuple[Function, Task, Record]] = deque(maxlen=_SPOT_CHECKS)
 
     def __enter__(self) -> Runner:
@@ -89,6 +89,7 @@ class Runner:
         *,
         ahead: int = _WINDOW,
         recheck: bool = False,
+        needed: Collection[str] = (),
     ) -> Generator[Record]:
         """Yield `function(*task)` for each task, in order.
 
@@ -107,6 +108,8 @@ class Runner:
             The most to run at once. Those waiting are cancelled when the iterator closes.
         recheck : bool
             Run recorded tasks too, and refuse the study if a `compared` result differs.
+        needed : collection of str
+            A recorded task that lacks any of these results is run again for them.
 
         Yields
         ------
@@ -115,20 +118,22 @@ class Runner:
         pending: deque[_Pending] = deque()
         try:
             for task in tasks:
-                pending.append(self._begin(stage, function, task, recheck))
+                pending.append(self._begin(stage, function, task, recheck, needed))
                 if len(pending) >= ahead:
-                    yield self._collect(stage, function, pending.popleft(), recheck)
+                    yield self._collect(stage, function, pending.popleft())
             while pending:
-                yield self._collect(stage, function, pending.popleft(), recheck)
+                yield self._collect(stage, function, pending.popleft())
         except BaseException as error:
             self._salvage(stage, pending, error)
             if isinstance(error, BrokenExecutor):
                 raise ConnectionError(f"a worker was lost: {error}") from error
             if isinstance(error, Exception) and not isinstance(error, ConnectionError):
-                self._cluster.check(error)
+                self._check_cluster(error)
             raise
 
-    def _begin(self, stage: str, function: Function, task: Task, recheck: bool) -> _Pending:
+    def _begin(
+        self, stage: str, function: Function, task: Task, recheck: bool, needed: Collection[str]
+    ) -> _Pending:
         key = task_key(task) if self._study else ""
         recorded = self._study.find(stage, key) if self._study else None
         if recorded is None:
@@ -136,41 +141,46 @@ class Runner:
                 earlier, its_task, its_record = self._unchecked.pop()
                 again = self._result(earlier, its_task, self._submit(earlier, its_task))
                 self._compare(its_record, again)
-        elif not (recheck and self._compared):
+        elif not (recheck and self._compared) and recorded.keys() >= set(needed):
             if self._compared:
                 self._unchecked.append((function, task, recorded))
-            return _Pending(key, task, recorded, None)
-        return _Pending(key, task, recorded, self._submit(function, task))
+            return _Pending(key, task, recorded, False, None)
+        return _Pending(key, task, recorded, True, self._submit(function, task))
 
     def _submit(self, function: Function, task: Task) -> Future[Any] | None:
         if isinstance(self._executor, InThisThread):
             return None
         return self._executor.submit(function, *task)
 
-    def _collect(self, stage: str, function: Function, pending: _Pending, recheck: bool) -> Record:
-        key, task, recorded, future = pending
-        if recorded is not None:
-            if recheck and self._compared:
-                self._compare(recorded, self._result(function, task, future))
-            return recorded
-        record = self._result(function, task, future)
-        if self._study:
-            self._study.record(stage, key, record)
-        return record
+    def _collect(self, stage: str, function: Function, pending: _Pending) -> Record:
+        key, task, recorded, must_run, future = pending
+        record = self._result(function, task, future) if must_run else {}
+        if recorded is None:
+            if self._study:
+                self._study.record(stage, key, record)
+            return record
+        if must_run:
+            self._compare(recorded, record)
+        return record | recorded
 
     def _result(self, function: Function, task: Task, future: Future[Any] | None) -> Record:
         if future is None:
-            return _as_record(function(*task))
+            return as_record(function(*task))
         while not future.done() and not wait([future], timeout=0.25).done:
             if self._study:
                 self._study.commit()
-            self._cluster.check()
-        return _as_record(future.result())
+            self._check_cluster()
+        return as_record(future.result())
+
+    def _check_cluster(self, error: BaseException | None = None) -> None:
+        if isinstance(self._executor, Cluster):
+            self._executor.check(error)
 
     def _compare(self, recorded: Record, again: Record) -> None:
         assert self._study is not None
         for name in self._compared:
-            self._study.confirm(name, recorded[name], again[name])
+            if name in recorded:
+                self._study.confirm(name, recorded[name], again[name])
 
     def _salvage(self, stage: str, pending: Iterable[_Pending], error: BaseException) -> None:
         """Cancel what has not begun, and record what has finished."""
@@ -179,13 +189,14 @@ class Runner:
             return
         # After a task's own error the others may finish. Ctrl-C and a lost cluster do not wait.
         patient = isinstance(error, Exception) and not isinstance(error, ConnectionError)
-        for key, _, _, future in begun:
-            if future and (patient or future.done()) and future.exception() is None:
-                self._study.record(stage, key, _as_record(future.result()))
-
-
-def _as_record(result: Mapping[str, Any]) -> Record:
-    return {name: np.asarray(value, dtype=np.float64) for name, value in result.items()}
+        for key, _, recorded, _, future in begun:
+            if (
+                recorded is None
+                and future
+                and (patient or future.done())
+                and future.exception() is None
+            ):
+                self._study.record(stage, key, as_record(future.result()))
 
 
 def batches(total: int, *seed: int, size: int = 500) -> Iterator[tuple[int, tuple[int, ...]]]:

@@ -28,13 +28,14 @@ class Leaders(NamedTuple):
     quantiles : array
         The objective that `probability` of each one's draws met, with the limits. It is an
         estimate.
-    fallback : int
-        The best candidate that meets the limits with more to spare than the leader, if any does.
+    safer : int or None
+        The place of the best candidate that meets the limits with more to spare than the leader.
+        If none meets them, it is the nearest to doing so. None if the leader is the safest.
     """
 
     points: Floats
     quantiles: Floats
-    fallback: int = 0
+    safer: int | None = None
 
 
 def successive_halving(evaluate: Evaluator, points: Floats, goal: Goal, plan: Plan) -> Leaders:
@@ -76,11 +77,14 @@ def successive_halving(evaluate: Evaluator, points: Floats, goal: Goal, plan: Pl
             excess = goal.excess(values, 1 - (1 - plan.level) / 4).max(axis=0)
             excess[np.isinf(quantiles)] = np.inf
         order[:field], earlier = racing[ranked], [rows_of(values, ranked)]
-    excess = excess[order]
-    safer = np.flatnonzero(excess < min(0, excess[0]))
-    return Leaders(
-        points[order], quantiles[order], int(safer[0] if safer.size else excess.argmin())
-    )
+    return Leaders(points[order], quantiles[order], _safer(excess[order]))
+
+
+def _safer(excess: Floats) -> int | None:
+    places = np.flatnonzero(excess < min(0, excess[0]))
+    if places.size:
+        return int(places[0])
+    return int(excess.argmin()) if excess.min() < excess[0] else None
 
 
 def _fields(entrants: int) -> list[int]:

@@ -39,16 +39,24 @@ class Run:
     study: Study | None
     editable: bool
 
+    @property
+    def unchecked(self) -> bool:
+        """Whether a stored result cannot be rechecked, as 0.1.0 did not list a winner's tests."""
+        if self.study is None or self.study.result is None:
+            return False
+        return self.editable and self.study.find("winner", "") is None
+
     def stored(self) -> tuple[dict[str, Any], Record] | None:
         """The result and the arrays that `finish` stored, if the study is finished.
 
-        If the simulator is editable, the winner's own tests are first run again.
+        If the simulator is editable, the winner's own tests are first run again, unless the
+        study is `unchecked`.
         """
         if self.study is None or (result := self.study.result) is None:
             return None
         if self.editable and (winner := self.study.find("winner", "")):
             recheck(self.evaluate, winner)
-        # Released studies keep their arrays under no task's name.
+        # Studies of release 0.1.0 keep their arrays under no task's name.
         return result, self.study.find("plots", "all") or self.study.find("plots", "") or {}
 
     def finish(self, verdict: Verdict, result: Mapping[str, Any], arrays: Record) -> None:
@@ -70,6 +78,7 @@ def open_run(
     identity: Mapping[str, Any] | None = None,
     compared: tuple[str, ...] = (),
     batch: int = 500,
+    needed: tuple[str, ...] = (),
     progress: bool = True,
     observe: Callable[[str, Floats, Record], object] | None = None,
 ) -> Iterator[Run]:
@@ -84,7 +93,7 @@ def open_run(
         As in `Study`.
     executor, compared
         As in `Runner`. Give `compared=goal.names` if the simulator holds a user's function.
-    batch, observe
+    batch, needed, observe
         As in `Evaluator`.
     progress : bool
         Whether to show the bar.
@@ -104,5 +113,5 @@ def open_run(
                 observe(stage, points, values)
 
         root = root_seed(seed) if record is None else record.seed
-        evaluate = Evaluator(simulator, runner, root, batch=batch, observe=finished)
+        evaluate = Evaluator(simulator, runner, root, batch=batch, needed=needed, observe=finished)
         yield Run(evaluate, runner, record, bool(compared))

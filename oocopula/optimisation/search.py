@@ -12,6 +12,7 @@ from oocopula.optimisation.evolution import Evolution
 from oocopula.optimisation.generations import Referee, strict_order
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.plans import Plan
+from oocopula.optimisation.probes import USUAL_STEP, Probes
 from oocopula.optimisation.spaces import Box
 from oocopula.optimisation.study import Record
 from oocopula.toolkit.checks import Floats
@@ -39,7 +40,8 @@ def search(evaluate: Evaluator, box: Box, goal: Goal, plan: Plan, hints: Floats)
     goal : Goal
     plan : Plan
     hints : array of shape (points, coordinates)
-        Promising points, which the first search tries before it chooses where to begin.
+        Promising points, which the first search tries before it chooses where to begin. The
+        box's start, if it has one, is the first of them.
 
     Returns
     -------
@@ -49,7 +51,8 @@ def search(evaluate: Evaluator, box: Box, goal: Goal, plan: Plan, hints: Floats)
     for number in range(plan.searches):
         rng = evaluate.generator("evolution", number)
         searches.append(_Search(box, goal, plan.level, rng))
-    steps = [one.run(budget, hints[:0] if k else hints) for k, one in enumerate(searches)]
+    first, *others = searches
+    steps = [first.run(budget, hints), *(other.run(budget, hints[:0]) for other in others)]
     waiting, generation = dict(enumerate(map(next, steps))), 0
     while waiting:
         numbers = list(waiting)
@@ -71,18 +74,26 @@ class _Search:
         self.box, self.goal, self.level, self.rng = box, goal, level, rng
         self.referee = Referee(goal, box.size)
         self.found: list[Floats] = []
+        self.scales = np.ones(box.size)
 
     def run(self, budget: int, hints: Floats) -> Steps:
         every = np.arange(self.box.size)
         leading = every if self.box.leading is None else np.array(self.box.leading)
         draws = max(1, round((_SCOUTING * budget) ** (1 / 3) / 3))
-        scouts = np.full((max(1, int(_SCOUTING * budget / draws)), self.box.size), 0.5)
+        count = max(1, int(_SCOUTING * budget / draws))
+        probes = Probes.of(self.box, 3 * count // 4) if len(hints) else None
+        near = hints if probes is None else np.vstack([probes.points, hints])
+        scouts = np.full((count + len(hints) - len(near), self.box.size), 0.5)
         scouts[1:, leading] = _latin_hypercube(len(scouts) - 1, len(leading), self.rng)
-        scouts = np.vstack([hints, scouts])
+        scouts = np.vstack([near, scouts])
         values = yield scouts, draws
         clean = scouts[~self.referee.notice(scouts, values).any(axis=1)]
-        best = strict_order(self.goal, values, self.level)[0]
-        centre, spread = scouts[best], 0.1 if best < len(hints) else 0.2
+        order = strict_order(self.goal, values, self.level)
+        centre, spread = scouts[order[0]], USUAL_STEP * (1 if order[0] < len(near) else 2)
+        if probes is not None:
+            # The start follows the probes, so those that tie with it have earlier places.
+            places, start = np.argsort(order), len(probes.points)
+            self.scales = probes.scales(places[:start] < places[start], centre)
         budget -= len(scouts) * draws
         if len(leading) < len(every):
             yield from self.evolve(centre, spread, leading, int(_LEADING * budget))
@@ -101,7 +112,9 @@ class _Search:
         population, schedule = _schedule(budget - 2 * review if reviewing else budget, len(free))
         reviews = (len(schedule) // 3, 2 * len(schedule) // 3) if reviewing else ()
         cells = None if self.box.cells is None else self.box.cells[free]
-        evolution = Evolution(centre[free], spread, population, self.rng, cells, balanced=True)
+        evolution = Evolution(
+            centre[free], spread, population, self.rng, cells, self.scales[free], balanced=True
+        )
         # Caution eases as the search goes on, so its path offers the ranking safer points too.
         levels = 1 - (1 - self.level) * np.geomspace(0.1, 0.8, len(schedule))
         centres, safest = [centre], [centre]

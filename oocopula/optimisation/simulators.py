@@ -10,7 +10,8 @@ import numpy as np
 
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.spaces import Space
-from oocopula.optimisation.study import Record
+from oocopula.optimisation.study import Record, as_record
+from oocopula.sequential.outcomes import as_number
 from oocopula.toolkit.checks import Floats
 
 
@@ -94,13 +95,7 @@ class EachCall:
         return dict(zip(self.goal.names, values, strict=True))
 
     def _row(self, returned: Any) -> list[float]:
-        quantities = _quantities(returned, self.goal)
-        try:
-            return [float(value) for value in quantities]
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"simulate must return a number, or a dict of numbers, not {returned!r}"
-            ) from None
+        return [as_number("simulate", value) for value in _quantities(returned, self.goal)]
 
 
 @dataclass(frozen=True)
@@ -123,18 +118,20 @@ class Batched:
     def __call__(self, points: Floats, draws: Draws) -> Record:
         columns = {name: values[:, None] for name, values in self.space.columns(points).items()}
         returned = self.simulate(columns, draws.generator(), draws.size)
-        arrays = [np.asarray(value, float) for value in _quantities(returned, self.goal)]
-        full, shapes = (len(points), draws.size), {array.shape for array in arrays}
-        # One value repeated along a row would count as many independent tests.
-        if full not in shapes or not shapes <= {full, (len(points), 1)}:
-            raise ValueError(
-                "a batched simulate must return a row for each candidate and a column for each"
-                f" draw, here {full}, but it returned {' and '.join(map(str, sorted(shapes)))}"
-            )
-        return {
-            name: np.broadcast_to(array, full).copy()
-            for name, array in zip(self.goal.names, arrays, strict=True)
-        }
+        values = as_record(
+            dict(zip(self.goal.names, _quantities(returned, self.goal), strict=True))
+        )
+        full = len(points), draws.size
+        for name, array in values.items():
+            # One random value, repeated along a row, would count as many independent tests.
+            if array.shape != full:
+                raise ValueError(
+                    "a batched simulate must return a row for each candidate and a column for each"
+                    f" draw, here {full}, but {name} has shape {array.shape}. Take random values"
+                    " with size=draws; to a quantity with no randomness, add np.zeros(draws)"
+                )
+        # The function may write its next results into the same arrays.
+        return {name: array.copy() for name, array in values.items()}
 
 
 def _quantities(returned: Any, goal: Goal) -> list[Any]:

@@ -36,6 +36,8 @@ class Box:
         Coordinates to search first, with the others held at 0.5.
     choices : sequence of slice
         Groups of coordinates in which only the place of the largest matters.
+    steps : array, optional
+        For each coordinate, a step that changes the start's value by about half of itself.
     """
 
     size: int
@@ -43,6 +45,7 @@ class Box:
     cells: Floats | None = None
     leading: Sequence[int] | None = None
     choices: Sequence[slice] = ()
+    steps: Floats | None = None
 
 
 class Space:
@@ -68,16 +71,17 @@ class Space:
         checks.whole("the number of coordinates in space", sum(widths), 1, MAX_COORDINATES)
         ends = np.cumsum(widths)
         self._slices = [slice(end - width, end) for end, width in zip(ends, widths, strict=True)]
-        point = None
+        point = steps = None
         if start is not None:
             if set(start) != set(space):
                 names = ", ".join(map(repr, space))
                 raise ValueError(f"start must give a value for each of {names}")
             axes = self._axes.items()
             point = np.hstack([axis.locate(f"start[{name!r}]", start[name]) for name, axis in axes])
+            steps = np.repeat([axis.step for axis in self._axes.values()], widths)
         cells = np.repeat([axis.cell for axis in self._axes.values()], widths)
         choices = [part for part in self._slices if part.stop - part.start > 1]
-        self.box = Box(sum(widths), point, cells, choices=choices)
+        self.box = Box(sum(widths), point, cells, choices=choices, steps=steps)
 
     def columns(self, points: Floats) -> dict[str, NDArray[Any]]:
         """Each parameter's values at these points."""
@@ -97,28 +101,51 @@ class Space:
 class _Continuous:
     """A quantile function, as straight lines between knots: SciPy's own is slow to call."""
 
-    width, cell = 1, 0.0
+    width, cell, step = 1, 0.0, 1.0
 
     def __init__(self, knots: Floats, values: Floats, support: tuple[float, float]) -> None:
         self.knots, self.values, self.support = knots, values, support
-        self.start = np.nan, np.nan
+        self.start = np.nan, 0.0
 
     def __call__(self, coordinates: Floats) -> Floats:
-        values = np.interp(coordinates[:, 0], self.knots, self.values)
+        values = self.quantile(coordinates[:, 0])
         values[coordinates[:, 0] == self.start[0]] = self.start[1]
         return values
 
+    def quantile(self, coordinates: Floats) -> NDArray[Any]:
+        return np.interp(coordinates, self.knots, self.values)
+
     def locate(self, name: str, value: Any) -> float:
         value = checks.real(name, value, *self.support)
-        self.start = float(np.interp(value, self.values, self.knots)), value
-        return self.start[0]
+        near = value + (abs(value) or 1.0) * np.array([-0.25, 0, 0.25])
+        below, coordinate, above = np.interp(near, self.values, self.knots)
+        self.start, self.step = (coordinate, value), above - below
+        return coordinate
 
     def identity(self) -> Any:
         return np.interp(np.linspace(0, 1, 9), self.knots, self.values)
 
 
+class _Discrete(_Continuous):
+    """A distribution with too many values to list. Its own quantile function picks among them."""
+
+    def __init__(self, distribution: Any, levels: Floats, values: NDArray[Any]) -> None:
+        super().__init__(_KNOTS, values, distribution.support())
+        self.distribution, self.levels = distribution, levels
+
+    def quantile(self, coordinates: Floats) -> NDArray[Any]:
+        levels = np.interp(coordinates, self.knots, self.levels)
+        return _quantiles(self.distribution, levels).astype(self.values.dtype)
+
+    def locate(self, name: str, value: Any) -> float:
+        coordinate = super().locate(name, value)
+        if not self.distribution.pmf(value):
+            raise ValueError(f"{name} is {value!r}, which its distribution in space never gives")
+        return coordinate
+
+
 class _Whole:
-    width = 1
+    width, step = 1, 1.0
 
     def __init__(self, values: range) -> None:
         self.values, self.cell = values, 1 / len(values)
@@ -128,6 +155,7 @@ class _Whole:
 
     def locate(self, name: str, value: Any) -> float:
         value = checks.whole(name, value, min(self.values[0], self.values[-1]))
+        self.step = self.cell * max(1, abs(value / self.values.step) / 2)
         return (_place(name, value, self.values) + 0.5) * self.cell
 
     def identity(self) -> Any:
@@ -135,6 +163,8 @@ class _Whole:
 
 
 class _Choice:
+    step = 1.0
+
     def __init__(self, choices: list[Any]) -> None:
         self.choices = choices
         self.values: NDArray[Any] = np.fromiter(choices, object, len(choices))
@@ -172,24 +202,37 @@ def _axis(name: str, given: Any) -> _Continuous | _Whole | _Choice:
         if low > high:
             raise ValueError(f"{name} must run from low to high, not {given}")
         return _Continuous(np.array([0.0, 1.0]), np.array([low, high]), (low, high))
-    if isinstance(given, range | list | np.ndarray):
-        if not len(given):
-            raise ValueError(f"{name} is empty")
-        if isinstance(given, range):
-            return _Whole(given)
-        return _Choice(given.tolist() if isinstance(given, np.ndarray) else given)
-    quantile = getattr(given, "ppf", None) or getattr(given, "icdf", None)
-    if quantile is None:
+    if hasattr(given, "ppf") or hasattr(given, "icdf"):
+        return _distribution(name, given)
+    choices = given.tolist() if hasattr(given, "tolist") else given
+    if not isinstance(choices, range | list):
         raise TypeError(
             f"{name} must be a pair (low, high), a scipy.stats distribution, a range or a list of"
             f" choices, not {given!r}; to fix a value, give a list of one"
         )
-    support = tuple(map(float, given.support()))
-    first, last = np.where(np.isinf(support), _TAIL, 1e-12)
-    values = checks.array(f"{name}'s quantile", quantile(first + (1 - first - last) * _KNOTS), 1)
-    if np.all(values % 1 == 0) and hasattr(given, "pmf"):
-        return _Choice(values.astype(int).tolist())
-    return _Continuous(_KNOTS, values, (support[0], support[1]))
+    if not choices:
+        raise ValueError(f"{name} is empty")
+    return _Whole(choices) if isinstance(choices, range) else _Choice(choices)
+
+
+def _distribution(name: str, given: Any) -> _Continuous | _Choice:
+    low, high = checks.floats(f"{name}'s support", given.support())
+    first, last = np.where(np.isinf([low, high]), _TAIL, 1e-12)
+    levels = first + (1 - first - last) * _KNOTS
+    values: NDArray[Any] = checks.array(f"{name}'s quantile", _quantiles(given, levels), 1)
+    # SciPy's older discrete distributions have no density, and its newer ones an infinite one.
+    if hasattr(given, "pdf") and not np.isinf(given.pdf(values)).all():
+        return _Continuous(_KNOTS, values, (low, high))
+    between = _quantiles(given, (levels[1:-2] + levels[2:-1]) / 2)
+    if np.all(np.r_[values, between] % 1 == 0) and np.abs(values).max() < 2**63:
+        values = values.astype(np.int64)
+    if np.isin(between, values).all():
+        return _Choice(values.tolist())
+    return _Discrete(given, levels, values)
+
+
+def _quantiles(distribution: Any, levels: Floats) -> Floats:
+    return distribution.ppf(levels) if hasattr(distribution, "ppf") else distribution.icdf(levels)
 
 
 def _cell(coordinates: Floats, count: int) -> NDArray[np.int64]:

@@ -18,10 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats, Seed
 from oocopula.toolkit.results import plain
 from oocopula.toolkit.seeds import root_seed
-from oocopula.toolkit.storage import FilePath, locked
+from oocopula.toolkit.storage import FilePath, locked, parse_json
 
 Record = dict[str, Floats]
 
@@ -146,7 +147,7 @@ class Study:
         """
         cells = [
             cell
-            for name, array in record.items()
+            for name, array in as_record(record).items()
             for cell in (stage, task, name, json.dumps(array.shape), array.astype("<f8").tobytes())
         ]
         rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(record))
@@ -252,6 +253,11 @@ def read_study(path: FilePath) -> StudyContents:
     return StudyContents(meta["identity"], meta["seed"], evaluations, meta.get("result"))
 
 
+def as_record(result: Mapping[str, Any]) -> Record:
+    """A task's results as arrays, with NaN for what is missing."""
+    return {name: checks.floats(name, value) for name, value in result.items()}
+
+
 def task_key(task: tuple[Any, ...]) -> str:
     """The digest of a task's inputs that its results are recorded under."""
     return hashlib.sha256(json.dumps(task, default=plain).encode()).hexdigest()[:32]
@@ -263,7 +269,10 @@ def _read_meta(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
     version = database.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
         raise ValueError(f"{path} is a version {version} study, which needs a later release")
-    return {name: json.loads(value) for name, value in database.execute("SELECT * FROM meta")}
+    try:
+        return {name: parse_json(value) for name, value in database.execute("SELECT * FROM meta")}
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
 
 
 def _check_whole(database: sqlite3.Connection, path: Path) -> None:

@@ -1,11 +1,12 @@
 """Which outcomes of a test pass, where their kind is known only once the first has come."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from oocopula.data.direction import Direction, good_means, is_good, signs
+from oocopula.data.direction import Direction, good_means, is_boolean, is_good, signs
 from oocopula.data.race import outcome_direction
 from oocopula.toolkit import checks
 
@@ -36,7 +37,7 @@ class Criterion:
         """One outcome as a number. The first that is not NaN says what kind they all are."""
         value = as_number("test", outcome)
         if not math.isnan(value):
-            self.expect(np.asarray(outcome).dtype == bool)
+            self.expect(is_boolean(outcome))
         return value
 
     def expect(self, boolean: bool) -> None:
@@ -63,8 +64,11 @@ class Criterion:
 
 
 def as_number(name: str, value: Any) -> float:
-    """What the user's function `name` returned, which must be one number."""
-    try:
+    """What the user's function `name` returned, which must be one number. A missing one is NaN."""
+    if isinstance(value, float):
         return float(value)
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must return one number, not {value!r}") from None
+    with suppress(TypeError):
+        # None is far more often a forgotten `return` than a failed run.
+        if value is not None and (numbers := checks.floats(name, value)).size == 1:
+            return numbers.item()
+    raise TypeError(f"{name} must return a number, not {value!r}")

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from oocopula.data.direction import is_boolean
 from oocopula.sequential import evidence
 from oocopula.toolkit import checks
 
@@ -57,12 +58,12 @@ class PassRateTest:
         Parameters
         ----------
         passed : bool or array of bool
-            Whether the next test passed, or each of the next few.
+            Whether the next test passed, or each of the next few. A missing result is a failure.
         """
-        results = np.asarray(passed)
-        if results.size and results.dtype != bool:
+        results = checks.floats("passed", passed)
+        if not is_boolean(passed) and not np.isnan(results).all():
             raise TypeError(f"passed must be True or False for each trial, not {passed!r}")
-        passes = int(np.count_nonzero(results))
+        passes = int(np.count_nonzero(results == 1))
         self.passes += passes
         self.failures += results.size - passes
 

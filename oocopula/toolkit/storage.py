@@ -10,15 +10,19 @@ import stat
 import sys
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from oocopula.toolkit.results import plain
 
 FilePath = str | os.PathLike[str]
 Model = TypeVar("Model")
+
+# Our files nest under 20 deep, and Python can walk a few hundred.
+MAX_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,9 @@ class Format:
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
-            document = json.loads(path.read_bytes())
+            document = parse_json(path.read_bytes())
         except ValueError as error:
-            raise ValueError(f"{path} is not a saved {self.name} (not JSON: {error})") from None
+            raise ValueError(f"{path} is not a saved {self.name} ({error})") from None
         found = document.get("format") if isinstance(document, dict) else None
         if found != self.name:
             other = f" but a {found}" if isinstance(found, str) else ""
@@ -68,6 +72,27 @@ class Format:
                 f" (this one reads up to version {self.version})"
             )
         return document
+
+
+def parse_json(content: bytes | str) -> Any:
+    """A JSON document. A ValueError says why it is not one, or that it nests too deep to use."""
+    too_deep = ValueError(f"its JSON is nested over {MAX_DEPTH} deep")
+    try:
+        document = json.loads(content)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise ValueError(f"not JSON: {error}") from None
+    if _is_deeper(document, MAX_DEPTH):
+        raise too_deep
+    return document
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(item, depth - 1) for item in items)
 
 
 def write_whole(path: FilePath, content: bytes) -> None:
@@ -121,7 +146,7 @@ def locked(path: FilePath, wait: float = 10.0) -> Iterator[None]:
     """Keep other commands from changing a file until the block ends, waiting `wait` seconds.
 
     Read, change and write the file inside the block. The lock is not re-entrant. It ends with
-    its process, however that ends.
+    its process, however that ends, and workers that the process forks do not hold it.
     """
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -157,19 +182,31 @@ def _try_lock(marker: Path) -> Callable[[], None] | None:
     # before unlocking, and everyone checks that the file they locked is still the one in place.
     import fcntl
 
-    descriptor = os.open(marker, os.O_RDWR | os.O_CREAT, 0o666)
+    _markers.add(file := marker.open("ab", buffering=0))
 
     def release() -> None:
-        with contextlib.suppress(OSError):
-            marker.unlink()
-        os.close(descriptor)
+        if not file.closed:
+            with contextlib.suppress(OSError):
+                marker.unlink()
+        file.close()
 
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(descriptor), marker.stat()):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(file.fileno()), marker.stat()):
             return release
     except OSError as error:
         if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
             return release  # this file system has no locks, which must not stop all work on it
-    os.close(descriptor)
+    file.close()
     return None
+
+
+def _close_markers() -> None:
+    for file in list(_markers):
+        file.close()
+
+
+# A forked worker shares its parent's open files, and would keep their locks if it outlived it.
+_markers: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_markers)

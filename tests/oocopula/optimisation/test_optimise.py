@@ -3,6 +3,7 @@
 import json
 import math
 import multiprocessing
+import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from scipy import stats
 import oocopula as oo
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.plans import plan_budget
+from tests.files import RELEASED
 
 PLANE = {"x": (-5, 5), "y": (-5, 5)}
 
@@ -170,6 +172,47 @@ def test_a_batched_simulator_finds_the_best_quantile():
     assert len(result.to_frame()) == 100_000
 
 
+def test_one_value_from_a_batched_simulator_never_counts_as_many_tests():
+    def simulate(parameters, rng, draws):
+        x = parameters["x"]
+        return {"cost": x + rng.random(draws), "risk": rng.normal(size=x.shape)}
+
+    options = {"objective": "cost", "limits": {"risk": 0}, "batched": True, "seed": 0}
+    with pytest.raises(ValueError, match=r"risk has shape \(\d+, 1\).*size=draws"):
+        oo.optimise(simulate, PLANE, **options)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_masked_result_fails_its_draw(batched):
+    def simulate(parameters, rng, draws=1):
+        cost = parameters["x"] + np.zeros(draws)
+        return np.ma.masked_array(cost, np.broadcast_to(rng.random(draws) < 0.5, cost.shape))
+
+    result = oo.optimise(simulate, {"x": (0, 1)}, batched=batched, budget=500, seed=0)
+    assert not result.certified and result.failed / result.tests == pytest.approx(0.5, abs=0.2)
+
+
+@pytest.mark.parametrize("bounds", [(-1e3, 1e3), (-1e9, 3e9), (0, 1e6), stats.norm(0, 1e4)])
+def test_a_start_gives_the_scale_that_huge_bounds_do_not(bounds):
+    def norm(parameters, rng):
+        return math.hypot(*parameters.values())
+
+    space, start = dict.fromkeys("abcdefghij", bounds), dict.fromkeys("abcdefghij", 1)
+    assert oo.optimise(norm, space, start=start, budget=1000, seed=0).threshold < 0.1
+
+
+def test_each_parameter_gets_its_own_scale_even_if_its_start_is_small_by_chance():
+    best = {"gain": 50, "time": 0.01, "count": 37, "share": 0.8}
+
+    def simulate(parameters, rng):
+        return sum(abs(parameters[name] / best[name] - 1) for name in best)
+
+    space = {"gain": (0, 1e6), "time": (0, 1e6), "count": range(10**6), "share": (0, 1)}
+    start = {"gain": 20, "time": 0.03, "count": 10, "share": 1e-9}
+    found = oo.optimise(simulate, space, start=start, budget=2000, seed=0).parameters
+    assert found == pytest.approx(best, rel=0.05)
+
+
 def test_one_seed_gives_one_result_on_any_workers(tmp_path):
     def run(**options):
         return oo.optimise(bowl, PLANE, budget=300, seed=3, **options).to_dict()
@@ -229,6 +272,20 @@ def test_a_finished_study_is_rechecked_on_the_winners_own_tests(tmp_path):
     with pytest.raises(ValueError, match=r"What differs: .*space\.y"):
         oo.optimise(bowl, PLANE | {"y": (-5, 6)}, **options)
     assert options["study"].read_bytes() == before
+
+
+def test_a_study_of_the_second_release_opens_whole(tmp_path):
+    def simulate(parameters, rng):
+        return (parameters["x"] - 0.3) ** 2 + rng.normal(0, 0.1)
+
+    released = RELEASED / "0.2.0" / "optimise.db"
+    path = shutil.copyfile(released, tmp_path / "run.db")
+    opened = oo.optimise(simulate, {"x": (0, 1)}, budget=300, study=path)
+    assert opened.to_dict() == oo.optimisation.read_study(path).result
+    assert path.read_bytes() == released.read_bytes()
+    fresh = oo.optimise(simulate, {"x": (0, 1)}, budget=300, seed=1)
+    assert opened.to_frame()["cost"].tolist() == pytest.approx(fresh.to_frame()["cost"].tolist())
+    assert opened.plot().lines[0].get_ydata()[-1] == opened.threshold
 
 
 @pytest.mark.parametrize(

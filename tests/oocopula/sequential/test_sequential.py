@@ -257,3 +257,24 @@ def test_randomised_sample_sizes():
         <= 0.05
         < 4 * 72 * math.exp(-0.02 * (sizes.tests - 1))
     )
+
+
+def test_masked_outcomes_are_failures_everywhere():
+    half = np.ma.masked_array(np.ones(200, bool), np.arange(200) % 2)
+    test = oo.sequential.PassRateTest()
+    test.update(half)
+    test.update(np.ma.masked)
+    assert (test.passes, test.failures) == (100, 101)
+    assert oo.sequential.tightest_threshold(1.0 * half) == np.inf
+
+    def outcome(_, rng):
+        return np.ma.masked_array([0.0], [rng.random() < 0.5])
+
+    found = oo.sequential.validate(["only"], outcome, threshold=1, seed=0)
+    assert not found.certified and np.isnan(found.history[0].outcomes).any()
+
+    def sample(rng, size):
+        return rng.random(size), np.ma.masked_array(np.zeros(size), np.arange(size) % 2)
+
+    risks = {"delta": 0.1, "beta1": 0.05, "beta2": 0.05, "nu": 0}
+    assert oo.sequential.learn(sample, threshold=1, budget=64, seed=0, **risks).alpha == 0.5

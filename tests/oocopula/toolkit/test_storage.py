@@ -14,7 +14,7 @@ import pytest
 from controltune import online
 from controltune.commands import main
 from controltune.tuning.export import read_weights, write_export
-from oocopula.toolkit.storage import locked, write_whole
+from oocopula.toolkit.storage import Format, locked, write_whole
 from tests.files import RELEASED
 
 FIRST = RELEASED / "0.1.0"
@@ -82,6 +82,17 @@ def test_a_lock_excludes_others_and_leaves_nothing(tmp_path):
     with locked(path), pytest.raises(TimeoutError, match="in use"), locked(path, wait=0):
         pass
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("depth", [200, 1000, 100_000])
+@pytest.mark.parametrize("brackets", [("[", "]"), ('{"a":', "}")])
+def test_json_that_nests_too_deep_is_refused_and_left_alone(tmp_path, depth, brackets):
+    nested = brackets[0] * depth + "0" + brackets[1] * depth
+    (path := tmp_path / "deep.json").write_text(f'{{"format": "f", "version": 1, "x": {nested}}}')
+    with pytest.raises(ValueError, match=r"deep\.json.*nested over 100 deep"):
+        Format("f", 1).load(path, dict)
+    with pytest.raises(FileExistsError, match="not overwritten"):
+        Format("f", 1).save(path, {})
 
 
 def test_four_costs_at_once_are_all_kept(record):
