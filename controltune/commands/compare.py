@@ -39,8 +39,8 @@ def register(subparsers: Any) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="such as settling_time_1 or iae_2 (default: the file's, or each output's rise time,"
-        " settling time, overshoot and undershoot)",
+        help="such as settling_time_1 or iae_2 (default: the file's, or those that cover each"
+        " output's step, its response to loads, and each input's travel)",
     )
     parser.add_argument(
         "--same-problem",

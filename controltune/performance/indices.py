@@ -12,16 +12,21 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from controltune.numerics.arrays import numbers
 from controltune.performance.metrics import (
     METRICS,
     Final,
+    Settling,
+    after_loads,
     check_convention,
     event_features,
+    event_settlings,
+    sample_widths,
     step_features,
+    step_settling,
 )
 from controltune.performance.responses import Response
 from controltune.performance.status import Status
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
 
@@ -41,6 +46,9 @@ class UtilityLike(Protocol):
 IndexLike = str | Mapping[str, float] | UtilityLike | Callable[[Response], float]
 
 
+# An output's IAE from each step of a load to the next event, and its peak error at other times.
+CAUSE_METRICS = ("load_iae", "swing")
+OUTPUT_METRICS = METRICS + CAUSE_METRICS
 INPUT_METRICS = ("input_travel", "peak_move", "peak_input")
 
 
@@ -95,10 +103,21 @@ class Features:
             if metric in METRICS:
                 values = of_outputs[:, :, METRICS.index(metric)]
                 place = None if signal is None else used.index(signal)
+            elif metric in CAUSE_METRICS:
+                values, place = _by_cause(responses, metric), signal
             else:
                 values, place = of_inputs(responses, metric), signal
             columns.append(values.max(axis=1) if place is None else values[:, place])
         return np.column_stack(columns)
+
+    def settlings(self, response: Response, output: int) -> list[Settling]:
+        """How one run's output settles after each event. Its settling time is the longest."""
+        t, error = response.t, response.error[:, output]
+        hold_band = 0.0 if self.hold_band is None else self.hold_band[output]
+        if response.reference is not None and "events" in response.details:
+            reference = response.reference[:, output]
+            return event_settlings(t, error, reference, response.events, self.band, hold_band)
+        return [step_settling(t, error, error[0], self.final, self.band, hold_band)]
 
     def _of_outputs(self, responses: Response, used: list[int]) -> Floats:
         chosen: Any = slice(None) if len(used) == responses.y.shape[2] else used
@@ -114,6 +133,19 @@ class Features:
         return measured
 
 
+def _by_cause(responses: Response, metric: str) -> Floats:
+    """One of the `CAUSE_METRICS`, with a row for each run and a column for each output."""
+    loaded = np.zeros(responses.y.shape[:2], bool)
+    if responses.reference is not None and "events" in responses.details:
+        loaded = after_loads(responses.reference, responses.events)
+    errors = np.abs(responses.error)
+    if metric == "load_iae":
+        values = np.einsum("rk,rko->ro", loaded * sample_widths(responses.t), errors)
+    else:
+        values = (errors * ~loaded[:, :, None]).max(axis=1)
+    return np.where(np.isnan(values), np.inf, values)
+
+
 def of_inputs(responses: Response, metric: str) -> Floats:
     """One of the `INPUT_METRICS`, with a row for each run and a column for each input."""
     u = responses.u.mT
@@ -126,7 +158,7 @@ def of_inputs(responses: Response, metric: str) -> Floats:
 
 def split_feature(name: str) -> tuple[str, int | None]:
     """The metric, and the place of its output or input (None for the worst of them)."""
-    metrics, (metric, _, number) = METRICS + INPUT_METRICS, str(name).rpartition("_")
+    metrics, (metric, _, number) = OUTPUT_METRICS + INPUT_METRICS, str(name).rpartition("_")
     if name in metrics:
         return name, None
     if metric in metrics and number.isdecimal() and int(number) > 0:
@@ -141,7 +173,13 @@ def describe_feature(name: str, output_names: Sequence[str], input_names: Sequen
     """A feature in words, such as "the settling time of speed"."""
     metric, signal = split_feature(name)
     kind, names = ("input", input_names) if metric in INPUT_METRICS else ("output", output_names)
-    words = {"iae": "IAE", "ise": "ISE", "input_travel": "travel", "peak_input": "peak"}
+    words = {
+        "iae": "IAE",
+        "ise": "ISE",
+        "load_iae": "IAE after loads",
+        "input_travel": "travel",
+        "peak_input": "peak",
+    }
     subject = f"every {kind}" if signal is None and len(names) > 1 else names[signal or 0]
     return f"the {words.get(metric, metric.replace('_', ' '))} of {subject}"
 
@@ -172,7 +210,7 @@ class PerformanceIndex:
         if isinstance(index, str):
             index = {index: 1.0}
         if isinstance(index, Mapping):
-            weights = numbers("index's weights", list(index.values())).tolist()
+            weights = checks.array("index's weights", list(index.values())).tolist()
             self._definition = {n: w for n, w in zip(index, weights, strict=True) if w}
             self.features = Features(tuple(self._definition), **conventions)
             terms = (n if w == 1 else f"{w:g} {n}" for n, w in self._definition.items())
@@ -196,7 +234,7 @@ class PerformanceIndex:
                 cost = self._definition(responses[run])
                 if np.ndim(cost) or cost is None:
                     raise TypeError(f"the index {self.label} must return one number, not {cost!r}")
-                costs[run] = cost
+                costs[run] = checks.floats(f"the index {self.label}", cost)
         else:
             features = self.features(responses)
             valid &= np.isfinite(features).all(axis=1)
@@ -209,7 +247,7 @@ class PerformanceIndex:
     def _combine(self, features: Floats) -> Floats:
         if isinstance(self._definition, dict):
             return (features * list(self._definition.values())).sum(axis=1)
-        return -np.asarray(self._definition.utility(features))
+        return -checks.floats("the utility", self._definition.utility(features))
 
     @property
     def is_time(self) -> bool:

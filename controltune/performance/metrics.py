@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from controltune.numerics.arrays import as_writable, numbers
+from controltune.numerics.arrays import as_writable
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
@@ -87,7 +88,7 @@ def step_metrics(
     3.912
     """
     same_rows(t=t, y=y)
-    times = numbers("t", t).squeeze()
+    times = checks.array("t", t).squeeze()
     response = checks.array("y", y, infinite=True, nan=True).squeeze()
     if times.ndim != 1 or not times.size or np.any(np.diff(times) <= 0):
         raise ValueError("t must be two or more times, in increasing order")
@@ -142,6 +143,52 @@ def event_features(
     return features
 
 
+def after_loads(reference: Floats, events: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """For each run and sample, whether the latest event was a load's, changing no set point."""
+    is_load = events & ~np.diff(reference, axis=1, prepend=reference[:, :1]).any(axis=2)
+    latest_event = np.maximum.accumulate(events * np.arange(events.shape[1]), axis=1)
+    return np.take_along_axis(is_load, latest_event, axis=1)
+
+
+class Settling(NamedTuple):
+    """From `start` to `end`, an error is within `width` of `centre` after `time` has passed."""
+
+    start: float
+    end: float
+    centre: float
+    width: float
+    time: float
+
+
+def step_settling(
+    t: Floats, error: Floats, initial: float, final: Final, band: float, hold_band: float
+) -> Settling:
+    """The band and the settling time that `step_features` finds for one signal."""
+    metrics, about_last = np.empty(len(METRICS)), final == "last"
+    centre = float(error[-1] if about_last else final)
+    signals = as_writable(t), as_writable(error)
+    width = _measure_step(*signals, initial, centre, about_last, band, hold_band, metrics)
+    return Settling(t[0], t[-1], centre, width, metrics[METRICS.index("settling_time")])
+
+
+def event_settlings(
+    t: Floats,
+    error: Floats,
+    reference: Floats,
+    events: NDArray[np.bool_],
+    band: float,
+    hold_band: float,
+) -> list[Settling]:
+    """`step_settling` for each stretch of one signal, of which `event_features` takes the worst."""
+    edges = pairwise([0, *np.flatnonzero(events), len(t)])
+    stretches = [slice(start, end) for start, end in edges if end - start >= SHORTEST_STRETCH]
+    steps = np.diff([reference[stretch.start] for stretch in stretches], prepend=0.0)
+    return [
+        step_settling(t[stretch], error[stretch], -step, 0.0, band, hold_band)
+        for stretch, step in zip(stretches, steps, strict=True)
+    ]
+
+
 def sample_widths(t: Floats) -> Floats:
     """The time that each sample stands for in the trapezoid rule, which integrates errors."""
     intervals = np.diff(t)
@@ -167,15 +214,18 @@ def _measure_step(
     band: float,
     hold_band: float,
     metrics: Floats,
-) -> None:
-    """The jitted `step_metrics`: writes the `METRICS` of one signal into `metrics`, unchecked."""
+) -> float:
+    """The jitted `step_metrics`: writes the `METRICS` of one signal into `metrics`, unchecked.
+
+    Returns the error within which the signal counts as settled.
+    """
     if about_last:
         final = y[len(y) - 1]
     iae, ise = _integrate_error(t, y, final)
     if not np.isfinite(ise):
         for i in range(len(metrics)):
             metrics[i] = np.inf
-        return
+        return np.nan
     highest, lowest = _extremes(y)
     peak_error = max(highest - final, final - lowest)
     step = final - initial
@@ -200,6 +250,7 @@ def _measure_step(
     measured = rise_time, settling_time, overshoot, undershoot, iae, ise, peak_error
     for i, value in enumerate(measured):
         metrics[i] = value
+    return width
 
 
 @kernel

@@ -1,31 +1,24 @@
-"""Two responses as the comparison page shows them: plots on the same scales, and their features.
-
-The plots are SVG with positions in percent, so they fill any window while their text keeps its
-size. A Matplotlib figure has one shape, and its text would shrink with it.
-"""
+"""Two responses as the comparison page shows them: plots on the same scales, and their features."""
 
 from __future__ import annotations
-
-from html import escape
 
 import numpy as np
 
 from controltune.performance.indices import INPUT_METRICS, split_feature
 from controltune.performance.responses import Response
+from controltune.preference import svg
 from controltune.preference.gallery import Gallery
 from controltune.preference.interview import Pair
 from controltune.preference.page import Display
+from controltune.preference.svg import Signal
 from controltune.problems.base import Problem
 from oocopula.toolkit.checks import Floats
 
-Limits = tuple[float, float]
-
-# Okabe and Ito's colours, which people with colour blindness can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_MAX_POINTS = 2000
-# A curve's points cannot be given in percent, so it is drawn in a square that fills its panel.
-_STRETCHED = '<svg viewBox="0 0 100 100" preserveAspectRatio="none">{}</svg>'
-_WORDS = {"iae": "Integral of absolute error", "ise": "Integral of squared error"}
+_WORDS = {
+    "iae": "Integral of absolute error",
+    "ise": "Integral of squared error",
+    "load_iae": "After loads, integral of error",
+}
 
 
 def display(gallery: Gallery, pair: Pair) -> Display:
@@ -43,27 +36,17 @@ def display(gallery: Gallery, pair: Pair) -> Display:
     Display
     """
     problem, responses = gallery.problem, [gallery[index] for index in pair]
-    targets = [_targets(gallery, response) for response in responses]
-    signals = np.concatenate([*targets, *(response.y for response in responses)])
-    output_limits = [_limits(output) for output in signals.T]
-    input_limits = _limits(np.concatenate([response.u for response in responses]))
-    output_labels = list(map(_with_unit, problem.output_names, problem.output_units))
-    input_title, input_labels = _input_labels(problem)
-
-    plots = []
-    for response, wanted in zip(responses, targets, strict=True):
-        panels = [
-            _panel(response.t, [("response", output)], label, limits, target)
-            for output, label, limits, target in zip(
-                response.y.T, output_labels, output_limits, wanted.T, strict=True
-            )
-        ]
-        # Each move is held until the next sample.
-        held_times, held_moves = response.t.repeat(2)[1:-1], response.u.repeat(2, axis=0)
-        moves = list(zip(input_labels, held_moves.T, strict=True))
-        panels.append(_panel(held_times, moves, input_title, input_limits))
-        plots.append("".join([*panels, _time_axis(response.t, problem.time_unit)]))
-
+    sides = [
+        [*_outputs(gallery, run), *_limited_states(problem, run), *_inputs(problem, run)]
+        for run in responses
+    ]
+    spans = [svg.common_span(signals) for signals in zip(*sides, strict=True)]
+    unit = problem.time_unit
+    plots = [
+        "".join(svg.panel(signal, span, unit) for signal, span in zip(side, spans, strict=True))
+        + svg.time_axis(responses[0].t, unit)
+        for side in sides
+    ]
     rows = []
     for name, values in zip(gallery.feature_names, gallery.features[list(pair)].T, strict=True):
         first, second = (_feature_value(problem, name, value) for value in values)
@@ -71,23 +54,77 @@ def display(gallery: Gallery, pair: Pair) -> Display:
     return Display(plots[0], plots[1], rows)
 
 
-def _targets(gallery: Gallery, response: Response) -> Floats:
-    """What each output should be at each sample, or NaN if it has no set point."""
-    if response.reference is not None:
-        return np.where(gallery.problem.tracked, response.reference, np.nan)
-    final = gallery.measure.final
-    return np.full_like(response.y, 0.0 if isinstance(final, str) else final)
+def _outputs(gallery: Gallery, response: Response) -> list[Signal]:
+    """Each output, with its band if its settling time is among the features."""
+    problem, measure, t = gallery.problem, gallery.measure, response.t
+    reference = np.zeros_like(response.y) if response.reference is None else response.reference
+    targets = reference + (0.0 if isinstance(measure.final, str) else measure.final)
+    signals = []
+    for k, limits in enumerate(_stated_limits(problem)[1]):
+        title = _with_unit(problem.output_names[k], problem.output_units[k])
+        signal = Signal(title, t, response.y[:, k], limits)
+        if problem.tracked[k]:
+            signal = signal._replace(target=targets[:, k])
+        if {"settling_time", f"settling_time_{k + 1}"} & set(measure.names):
+            settlings = [
+                one._replace(centre=one.centre + reference[t.searchsorted(one.start), k])
+                for one in measure.settlings(response, k)
+            ]
+            signal = signal._replace(settlings=settlings)
+        signals.append(signal)
+    return signals
+
+
+def _limited_states(problem: Problem, response: Response) -> list[Signal]:
+    """Each state, or sum of states, that has a limit. Rows of M that are parallel share a panel."""
+    limits: dict[tuple[float, ...], Floats] = {}
+    for row, most in zip(*_stated_limits(problem)[2], strict=True):
+        if not row.any():
+            continue
+        first, *others = row[row != 0]
+        factor = np.sign(first) if others else first
+        bounds = limits.setdefault(tuple(row / factor), np.array([-np.inf, np.inf]))
+        if factor > 0:
+            bounds[1] = min(bounds[1], most / factor)
+        else:
+            bounds[0] = max(bounds[0], most / factor)
+    return [
+        Signal(_sum_of_states(problem, row), response.t, response.x[:, : len(row)] @ row, bounds)
+        for row, bounds in limits.items()
+    ]
+
+
+def _sum_of_states(problem: Problem, row: tuple[float, ...]) -> str:
+    first, *others = used = np.flatnonzero(row)
+    if not others:
+        return f"state {first + 1}"
+    return "Limited sum: " + " ".join(f"{row[k]:+g} x{k + 1}" for k in used).removeprefix("+")
+
+
+def _inputs(problem: Problem, response: Response) -> list[Signal]:
+    # Each move is held until the next sample.
+    times, moves = response.t.repeat(2)[1:-1], response.u.repeat(2, axis=0)
+    titles = map(_with_unit, problem.input_names, problem.input_units)
+    return [
+        Signal(title, times, values[: len(times)], limits)
+        for title, values, limits in zip(titles, moves.T, _stated_limits(problem)[0], strict=True)
+    ]
+
+
+def _stated_limits(problem):  # type: ignore[no-untyped-def]
+    """The limits of the inputs, of the outputs, and of the states."""
+    model = problem.model
+    if hasattr(model, "y_min"):
+        return np.c_[model.u_min, model.u_max], np.c_[model.y_min, model.y_max], ((), ())
+    inputs = np.tile([-np.inf, np.inf], (model.inputs, 1))
+    for side, name in enumerate(("u_min", "u_max")):
+        if model.constraints[name] is not None:
+            inputs[:, side] = model.constraints[name]
+    return inputs, np.tile([-np.inf, np.inf], (len(model.C), 1)), model.state_limits[:2]
 
 
 def _with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
-
-
-def _input_labels(problem: Problem) -> tuple[str, list[str]]:
-    """The title of the inputs' panel, and its legend. A unit that all share goes in the title."""
-    if len(set(problem.input_units)) == 1:
-        return _with_unit("Inputs", problem.input_units[0]), list(problem.input_names)
-    return "Inputs", list(map(_with_unit, problem.input_names, problem.input_units))
 
 
 def _feature_label(problem: Problem, name: str) -> str:
@@ -112,80 +149,4 @@ def _feature_value(problem: Problem, name: str, value: float) -> str:
     if not unit:
         return f"{value:g}"
     forms = {"iae": f"{unit}\u00b7{time}", "ise": f"({unit})\u00b2\u00b7{time}"}
-    return f"{value:g} {forms.get(metric, unit)}"
-
-
-def _panel(
-    times: Floats,
-    signals: list[tuple[str, Floats]],
-    title: str,
-    limits: Limits,
-    target: Floats | None = None,
-) -> str:
-    """A title, a legend, and the signals over a grid."""
-    span = times[0], times[-1]
-    marks, legend = [], []
-    for tick in _ticks(span, 5):
-        x = _percent(tick, span)
-        marks.append(f'<line class="grid" x1="{x}%" x2="{x}%" y2="100%"/>')
-    for tick in _ticks(limits, 4):
-        y = _percent(tick, limits[::-1])
-        marks.append(f'<line class="grid" y1="{y}%" y2="{y}%" x2="100%"/>')
-        marks.append(f'<text class="level" x="-4" y="{y}%">{tick:.4g}</text>')
-    for number, (label, signal) in enumerate(signals):
-        colour = _COLOURS[number % len(_COLOURS)]
-        points = _points(times, signal, limits)
-        marks.append(_STRETCHED.format(f'<polyline stroke="{colour}" points="{points}"/>'))
-        legend.append(f'<span><i style="border-color: {colour}"></i>{escape(label)}</span>')
-    if target is not None and not np.isnan(target).any():
-        points = _points(times, target, limits)
-        marks.append(_STRETCHED.format(f'<path class="target" d="M {points}"/>'))
-        legend.append('<span><i class="target"></i>target</span>')
-    return (
-        f'<div class="legend"><b>{escape(title[:1].upper() + title[1:])}</b>{"".join(legend)}</div>'
-        f'<div class="panel{"" if target is None else " output"}">'
-        f'<svg role="img" aria-label="{escape(title)}">{"".join(marks)}</svg></div>'
-    )
-
-
-def _points(times: Floats, signal: Floats, limits: Limits) -> str:
-    kept = _extremes(signal)
-    across = _percent(times[kept], (times[0], times[-1]))
-    down = _percent(signal[kept], limits[::-1])
-    return " ".join(f"{x},{y}" for x, y in zip(across, down, strict=True))
-
-
-def _time_axis(times: Floats, unit: str) -> str:
-    span = times[0], times[-1]
-    labels = (f'<text x="{_percent(t, span)}%" y="12">{t:g}</text>' for t in _ticks(span, 5))
-    return f'<div class="time"><svg>{"".join(labels)}</svg>Time ({escape(unit)})</div>'
-
-
-def _limits(signal: Floats) -> Limits:
-    values = signal[~np.isnan(signal)]
-    margin = 0.06 * (np.ptp(values) or 1.0)
-    return values.min() - margin, values.max() + margin
-
-
-def _ticks(limits: Limits, intervals: int) -> Floats:
-    from matplotlib.ticker import MaxNLocator
-
-    ticks = np.asarray(MaxNLocator(intervals, steps=[1, 2, 5, 10]).tick_values(*limits))
-    places = _percent(ticks, limits)
-    return ticks[(places >= 0) & (places <= 100)]
-
-
-def _percent(values: Floats | float, limits: Limits) -> Floats:
-    """How far the values are from the first limit towards the second."""
-    start, end = limits
-    return np.round(100 * (np.asarray(values) - start) / (end - start), 2)
-
-
-def _extremes(signal: Floats) -> list[int]:
-    """The samples to draw. A long signal keeps the least and greatest of each short stretch."""
-    if len(signal) <= _MAX_POINTS:
-        return list(range(len(signal)))
-    kept = {0, len(signal) - 1}
-    for stretch in np.array_split(np.arange(len(signal)), _MAX_POINTS // 2):
-        kept |= {stretch[signal[stretch].argmin()], stretch[signal[stretch].argmax()]}
-    return sorted(kept)
+    return f"{value:g} {forms.get(metric.removeprefix('load_'), unit)}"

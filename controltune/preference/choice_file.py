@@ -9,7 +9,6 @@ import csv
 import io
 import itertools
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,9 @@ from typing import NamedTuple
 
 from controltune.preference.comparisons import (
     PROBLEM_COLUMN,
+    choice_files,
+    continuation_number,
+    has_rows,
     paired_columns,
     read_choice_table,
     read_choices,
@@ -38,8 +40,16 @@ class Row(NamedTuple):
     problem_id: str
 
 
+class _Part(NamedTuple):
+    content: bytes
+    rows: list[Row]
+
+
 class ChoiceFile:
-    """The rows of a file of choices, which is replaced whole or not at all.
+    """The rows of a file of choices, and of the files that continue it.
+
+    A file is replaced whole or not at all, and only while it is exactly as it was written. Once a
+    person has edited it, or saved it from a spreadsheet, new rows go to a file that continues it.
 
     Parameters
     ----------
@@ -47,11 +57,6 @@ class ChoiceFile:
         The file, which need not exist yet.
     feature_names : sequence of str
         The features that it holds, or will hold.
-
-    Attributes
-    ----------
-    rows : list of Row
-        The rows as of the last `refresh` or `save`.
     """
 
     def __init__(self, path: FilePath, feature_names: Sequence[str]) -> None:
@@ -59,8 +64,7 @@ class ChoiceFile:
         if not all(name[:1].isalnum() for name in feature_names):
             # A spreadsheet would run a header such as "=..." as a formula.
             raise ValueError("feature_names must each start with a letter or a digit")
-        self.rows: list[Row] = []
-        self._content = b""
+        self._parts = {self.path: _Part(b"", [])}
         self._held = False
 
     @contextmanager
@@ -76,40 +80,87 @@ class ChoiceFile:
             finally:
                 self._held = False
 
+    @property
+    def paths(self) -> list[Path]:
+        """The first file, and then those that continue it."""
+        return list(self._parts)
+
+    @property
+    def rows(self) -> list[Row]:
+        """The rows of all the files, as of the last `refresh` or change."""
+        return [row for part in self._parts.values() for row in part.rows]
+
     def check_writable(self) -> None:
-        """Raise `OSError` now, and not after an answer, if the file is read-only."""
-        if self.path.exists():
-            self.path.open("r+b").close()
+        """Raise `OSError` now, and not after an answer, if the next row's file is read-only."""
+        if (file := self._next_file()).exists():
+            file.open("r+b").close()
+
+    def edited_files_about_others(self, problem_id: str) -> list[Path]:
+        """The files whose rows name another problem, and cannot be given this one's id."""
+        return [
+            file
+            for file, part in self._parts.items()
+            if file != self._next_file()
+            and any(row.problem_id not in ("", problem_id) for row in part.rows)
+        ]
 
     def refresh(self) -> bool:
-        """Read the file again, and return whether anything else has changed it."""
-        content = _content(self.path)
-        if content == self._content:
+        """Read the files again, and return whether anything else has changed them."""
+        for file, part in self._parts.items():
+            if part.rows and not file.exists():
+                raise FileNotFoundError(f"{file} has been moved or deleted; put it back")
+        contents = {file: _content(file) for file in choice_files(self.path)}
+        if contents == {file: part.content for file, part in self._parts.items()}:
             return False
-        self.rows = self._read() if _has_rows(content) else []
-        self._content = content
+        self._parts = {
+            file: _Part(content, self._read(file) if has_rows(content) else [])
+            for file, content in contents.items()
+        }
         return True
 
-    def save(self, rows: list[Row]) -> None:
-        """Replace the rows. Call it inside `held`, after `refresh`."""
-        copy = None
-        if self.rows and self._content.strip() != self._encode(self.rows).strip():
-            copy = self._keep_copy()  # which has whatever else a person typed into the file
-        content = self._encode(rows)
-        write_whole(self.path, content)
-        self.rows, self._content = rows, content
-        if copy:
-            warnings.warn(
-                f"{self.path} is rewritten as plain CSV; {copy} is as it was", stacklevel=4
-            )
+    def append(self, row: Row) -> None:
+        """Add a row, whose problem becomes that of its file. Call it in `held`, after `refresh`."""
+        file = self._next_file()
+        rows = self._parts[file].rows if file in self._parts else []
+        if row.problem_id:
+            rows = [earlier._replace(problem_id=row.problem_id) for earlier in rows]
+        self._write(file, [*rows, row])
 
-    def _read(self) -> list[Row]:
-        table = read_choice_table(self.path, self.feature_names)
+    def pop(self) -> Row:
+        """Remove the last row. Call it in `held`, after `refresh`."""
+        file = [file for file, part in self._parts.items() if part.rows][-1]
+        if self._is_edited(file):
+            raise ValueError(
+                f"{file} has been edited, and so is never rewritten; delete its last row yourself"
+            )
+        *kept, last = self._parts[file].rows
+        self._write(file, kept)
+        return last
+
+    def _next_file(self) -> Path:
+        last = self.paths[-1]
+        if not self._is_edited(last):
+            return last
+        number = 1 if last == self.path else continuation_number(last) + 1
+        return self.path.with_stem(f"{self.path.stem}.continued-{number}")
+
+    def _is_edited(self, file: Path) -> bool:
+        """Whether writing the file's rows again would change any byte that it has."""
+        content, rows = self._parts[file]
+        return not self._encode(rows).startswith(content)
+
+    def _write(self, file: Path, rows: list[Row]) -> None:
+        content = self._encode(rows)
+        write_whole(file, content)
+        self._parts[file] = _Part(content, rows)
+
+    def _read(self, file: Path) -> list[Row]:
+        table = read_choice_table(file, self.feature_names)
         found = paired_columns(table)
         wanted = side_columns(self.feature_names)
         if len(found) != len(self.feature_names) or not all(name in table for name in wanted):
             raise ValueError(
-                f"{self.path} compares {', '.join(found)}, not {', '.join(self.feature_names)};"
+                f"{file} compares {', '.join(found)}, not {', '.join(self.feature_names)};"
                 " use the same features as before, or name a new file"
             )
         problem_ids = read_problem_ids(table)
@@ -131,17 +182,11 @@ class ChoiceFile:
         csv.writer(text, lineterminator="\n").writerows(lines)
         return text.getvalue().encode()
 
-    def _keep_copy(self) -> Path:
-        names = (self.path.with_suffix(f".before-{number}.csv") for number in itertools.count(1))
-        copy = next(name for name in names if _content(name) in (b"", self._content))
-        write_whole(copy, self._content)
-        return copy
-
 
 def stored_features(path: FilePath) -> list[str]:
     """The features that a file of choices compares; none if it is missing or has no rows."""
-    path = _checked_path(path)
-    return paired_columns(read_choice_table(path)) if _has_rows(_content(path)) else []
+    files = [file for file in choice_files(_checked_path(path)) if has_rows(_content(file))]
+    return paired_columns(read_choice_table(files[0])) if files else []
 
 
 def _checked_path(path: FilePath) -> Path:
@@ -155,10 +200,3 @@ def _checked_path(path: FilePath) -> Path:
 
 def _content(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
-
-
-def _has_rows(content: bytes) -> bool:
-    """Whether there is more than the header that is left when every choice has been undone."""
-    text = content.strip().lower()
-    only_header = len(text.splitlines()) == 1 and b"choice" in text and b"_a" in text
-    return bool(text) and not only_header

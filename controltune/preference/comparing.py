@@ -47,7 +47,7 @@ def compare(
     count : int, default 60
         The number of answers that the file should hold. Ties count, and skips do not.
     feature_names : sequence of str, optional
-        The step metrics to show and save. By default they are the file's, or those of `Gallery`.
+        The features to show and save. By default they are the file's, or those of `Gallery`.
     seed : int or Generator, default 0
         Picks the responses and the order of the questions.
     port : int, default 0

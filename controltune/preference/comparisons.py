@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oocopula.learning.comparisons import Comparisons
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.storage import FilePath
-from oocopula.toolkit.tables import Table, read_table
+
+if TYPE_CHECKING:
+    from oocopula.toolkit.tables import Table
 
 CHOICES = ("A", "B", "same", "skip")
 PROBLEM_COLUMN = "controltune_problem"
@@ -24,7 +30,8 @@ def read_comparisons(path: FilePath, features: Sequence[str] | None = None) -> C
     ----------
     path : str or path
         A table with a row for each pair. Each feature has two columns, such as `overshoot_A` and
-        `overshoot_B`, and the column `choice` holds A, B, same or skip.
+        `overshoot_B`, and the column `choice` holds A, B, same or skip. Any files that continue
+        it, NAME.continued-1.csv and so on, are read too.
     features : sequence of str, optional
         The features to read. By default, every such pair of columns is one, named in lower case.
 
@@ -46,21 +53,57 @@ def read_comparisons(path: FilePath, features: Sequence[str] | None = None) -> C
     ...     print(read_comparisons(path))
     2 answers (1 of them tied) and 1 skip, comparing iae
     """
-    table = read_choice_table(path, features or ())
-    names = tuple(features or paired_columns(table))
-    if len(problems := set(read_problem_ids(table)) - {""}) > 1:
+    files = choice_files(path)
+    if len(files) > 1:
+        files = [file for file in files if has_rows(file.read_bytes())] or files
+    tables = [read_choice_table(file, features or ()) for file in files]
+    source = " with ".join(table.source for table in tables)
+    names = tuple(features or paired_columns(tables[0]))
+    problems = {problem for table in tables for problem in read_problem_ids(table)} - {""}
+    if len(problems) > 1:
         raise ValueError(
-            f"{table.source} mixes answers about {len(problems)} problems; keep the rows of one,"
+            f"{source} mixes answers about {len(problems)} problems; keep the rows of one,"
             f" or delete the column {PROBLEM_COLUMN} to fit them together"
         )
-    comparisons = Comparisons.from_choices(*read_choices(table, names), names, "".join(problems))
+    first, second, choices = zip(*(read_choices(table, names) for table in tables), strict=True)
+    comparisons = Comparisons.from_choices(
+        np.vstack(first), np.vstack(second), list(chain(*choices)), names, "".join(problems)
+    )
     if not comparisons.answers:
-        raise ValueError(f"{table.source} holds no choice other than skip")
+        raise ValueError(f"{source} holds no choice other than skip")
     return comparisons
+
+
+def choice_files(path: FilePath) -> list[Path]:
+    """A file of choices, and then those that continue it, in order."""
+    path = Path(path)
+    later = path.parent.glob(f"{glob.escape(path.stem)}.continued-*{glob.escape(path.suffix)}")
+    numbered = (file for file in later if continuation_number(file))
+    files = [path, *sorted(numbered, key=continuation_number)]
+    if len(files) > 1 and not path.exists():
+        raise FileNotFoundError(
+            f"{files[1]} continues {path}, which is missing; move or delete the two together"
+        )
+    return files
+
+
+def continuation_number(file: Path) -> int:
+    """The N of NAME.continued-N.csv, or 0 for any other file."""
+    match = re.search(r"\.continued-(\d+)$", file.stem)
+    return int(match[1]) if match else 0
+
+
+def has_rows(content: bytes) -> bool:
+    """Whether there is more than the header that is left when every choice has been undone."""
+    text = content.strip().lower()
+    only_header = len(text.splitlines()) == 1 and b"choice" in text and b"_a" in text
+    return bool(text) and not only_header
 
 
 def read_choice_table(path: FilePath, names: Sequence[str] = ()) -> Table:
     """The table in a file of choices, found by its columns for these features."""
+    from oocopula.toolkit.tables import read_table
+
     # Items repeat, so a choice can look like a row of medians. A real summary has no valid choice.
     return read_table(path, ["choice", *side_columns(names)], summaries=False)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import spatial
 
 from controltune.preference.choice_file import PROBLEM_ID, ChoiceFile, Row
-from controltune.preference.comparisons import CHOICES
+from controltune.preference.comparisons import CHOICES, PROBLEM_COLUMN
 from oocopula.learning import features
 from oocopula.learning.comparisons import Comparisons
 from oocopula.learning.features import Monotone
@@ -31,7 +32,8 @@ class Interview:
 
     If the file already holds choices, the interview carries on from them, and asks what an
     unbroken one would have asked. `len(interview)` is the number of answers: a tie is one, and
-    a skip is none.
+    a skip is none. A file that a person has edited is left as it is, and further choices go to
+    NAME.continued-1.csv beside it.
 
     Parameters
     ----------
@@ -93,11 +95,16 @@ class Interview:
         self._problem_id, self._same_problem = problem_id, same_problem
         self._file = ChoiceFile(path, self.feature_names)
         self.path = self._file.path
-        self._file.check_writable()
         self.refresh()
+        self._file.check_writable()
 
     def __len__(self) -> int:
         return sum(row.choice != "skip" for row in self._file.rows)
+
+    @property
+    def paths(self) -> list[Path]:
+        """`path`, and then the files that continue it."""
+        return self._file.paths
 
     @property
     def comparisons(self) -> Comparisons:
@@ -148,7 +155,7 @@ class Interview:
         first, second = (self._item(checks.whole("pair", i, 0, len(self.items) - 1)) for i in pair)
         with self._file.held():
             self.refresh()
-            self._save([*self._file.rows, Row(first, second, choice, self._problem_id)])
+            self._file.append(Row(first, second, choice, self._problem_id))
 
     def undo(self) -> str | None:
         """Take back the file's last choice, whenever it was made.
@@ -161,16 +168,13 @@ class Interview:
         Raises
         ------
         ValueError
-            If something else has changed the file, so that its last row may not be the one meant.
+            If something else has changed the file, so that its last row may not be the one meant,
+            or if that row is in a file that a person has edited.
         """
         with self._file.held():
             if self.refresh():
                 raise ValueError(f"another program has changed {self.path}, so look at it first")
-            if not self._file.rows:
-                return None
-            *kept, last = self._file.rows
-            self._save(kept)
-        return last.choice
+            return self._file.pop().choice if self._file.rows else None
 
     def refresh(self) -> bool:
         """Take in any change that another program has made to the file.
@@ -179,10 +183,22 @@ class Interview:
         -------
         bool
             Whether there was one.
+
+        Raises
+        ------
+        FileNotFoundError
+            If a file that held choices has gone.
         """
         changed = self._file.refresh()
         if self._problem_id and not self._same_problem:
             self._refuse_other_problems()
+        elif self._problem_id and (
+            edited := self._file.edited_files_about_others(self._problem_id)
+        ):
+            raise ValueError(
+                f"{edited[0]} names another problem, and is never rewritten as it has been edited;"
+                f" delete its column {PROBLEM_COLUMN} if its choices apply to this one"
+            )
         return changed
 
     @contextmanager
@@ -205,19 +221,14 @@ class Interview:
     def _item(self, index: int) -> tuple[float, ...]:
         return tuple(self.items[index].tolist())
 
-    def _save(self, rows: list[Row]) -> None:
-        if self._problem_id:
-            rows = [row._replace(problem_id=self._problem_id) for row in rows]
-        self._file.save(rows)
-
     def _refuse_other_problems(self) -> None:
         rows = self._file.rows
-        unnamed = [item for row in rows if not row.problem_id for item in (row.first, row.second)]
-        if any(row.problem_id not in ("", self._problem_id) for row in rows):
+        named = {row.problem_id for row in rows} - {""}
+        if named - {self._problem_id}:
             reason = (
                 "holds choices about another problem (its plant, task or settling rule differs)"
             )
-        elif unnamed and _share_recognised(np.array(unnamed), self.items) <= 0.5:
+        elif rows and not named and _share_recognised(rows, self.items) <= 0.5:
             reason = (
                 "seems to be about another problem, or to be from another seed, as its responses"
                 " are not among these"
@@ -230,11 +241,13 @@ class Interview:
         )
 
 
-def _share_recognised(rows: Floats, items: Floats) -> float:
-    """The share of `rows` that are among the `items`, but for a slight change in their measurement.
+def _share_recognised(rows: list[Row], items: Floats) -> float:
+    """The share of the rows' sides that are among the `items`, but for a slight change.
 
     To lie amid the items is not enough, as two problems can have much the same range of responses.
     """
+    sides = np.array([side for row in rows for side in (row.first, row.second)])
     scale = np.where(np.ptp(items, axis=0) > 0, items.std(axis=0), 1)
-    nearest, second = spatial.KDTree(np.unique(items, axis=0) / scale).query(rows / scale, k=2)[0].T
+    tree = spatial.KDTree(np.unique(items, axis=0) / scale)
+    nearest, second = tree.query(sides / scale, k=2)[0].T
     return float(np.mean(nearest <= _SAME_ITEM * second))

@@ -4,10 +4,10 @@
 const LOOKING_TIME_MS = 700;
 
 const buttons = [...document.querySelectorAll("button")];
-const enableButtons = (enabled) => buttons.forEach((button) => (button.disabled = !enabled));
+const enableButtons = () => buttons.forEach((button) => (button.disabled = button.matches(".idle")));
 
 // A frame is drawn only when the page is visible, so the time counts from when it can be seen.
-requestAnimationFrame(() => setTimeout(enableButtons, LOOKING_TIME_MS, true));
+requestAnimationFrame(() => setTimeout(enableButtons, LOOKING_TIME_MS));
 
 let submitted = false;
 addEventListener("submit", (event) => {

@@ -33,34 +33,31 @@ _DOCUMENT = """<!doctype html>
 </html>"""
 
 # The buttons start disabled, and page.js enables them once the person has had time to look.
+# Nothing beside them changes from one question to the next, so that they stay in place.
 _QUESTION = """<form method="post" class="question" autocomplete="off">
 <input type="hidden" name="question" value="{question}">
-<header><h1>Which response is better?</h1><p>Comparison {number} of {count}</p></header>
-{notice}
+<header><h1>Which response is better?</h1><p>{holdings}</p><b>Comparison {number} of {count}</b>
+{notice}</header>
 <figure id="plot-A"><figcaption>A</figcaption>{first}</figure>
+<table><tr><th>A<td><th>B{rows}</table>
 <figure id="plot-B"><figcaption>B</figcaption>{second}</figure>
-<div class="choices">
+<footer>
 <button name="choice" value="A" data-key="ArrowLeft" disabled><kbd>&larr;</kbd> A is better</button>
 <button name="choice" value="same" data-key="=" disabled><kbd>=</kbd> About the same</button>
 <button name="choice" value="B" data-key="ArrowRight" disabled>
 B is better <kbd>&rarr;</kbd></button>
-</div>
-<table>{rows}</table>
-<footer><p>{holdings}</p>
-<button name="choice" value="skip" disabled>Skip</button>
-{undo}
-<button name="choice" value="finish" disabled>Stop for now</button></footer>
+<div><button name="choice" value="skip" disabled>Skip</button>
+<button name="choice" value="undo" class="{undo}" disabled>Undo</button>
+<button name="choice" value="finish" disabled>Stop for now</button></div></footer>
 </form>"""
 
 _COMPLETE = """<form method="post" class="message" autocomplete="off">
 <input type="hidden" name="question" value="{question}">
 <h1>{heading}</h1>{notice}<p>{holdings}</p>
 <p id="closing">This page closes in <span id="seconds">{seconds}</span> s.</p>
-{undo}
+<button name="choice" value="undo" class="{undo}" disabled>Undo</button>
 <button name="choice" value="finish" disabled>Finish</button>
 </form>"""
-
-_UNDO = '<button name="choice" value="undo" disabled>Undo</button>'
 
 _FAREWELL = """<div class="message"><h1>Thank you</h1><p>{holdings}</p>
 <p>You can close this page.</p></div>"""
@@ -147,20 +144,23 @@ class ComparisonPage(ThreadingHTTPServer):
             try:
                 self._change_file(choice)
             except (OSError, ValueError) as error:
-                self._notice = f"Your click was not saved ({error}). Mend that and try again."
-            self._open_question()
+                self._notice = f"Your click was not saved: {error}."
+            else:
+                self._open_question()
 
     def render(self) -> str:
         """The body of the page as it stands, with any notice about the last click."""
         known = self.interview.comparisons
-        holdings = escape(f"{self.interview.path.name} holds {known.tally}.")
+        files = [file.name for file in self.interview.paths]
+        verb = "holds" if len(files) == 1 else "hold"
+        holdings = escape(f"{' and '.join(files)} {verb} {known.tally}.")
         if self.finished:
             return _FAREWELL.format(holdings=holdings)
         common = {
             "question": self._question,
             "holdings": holdings,
             "notice": f'<p role="alert">{escape(self._notice)}</p>' if self._notice else "",
-            "undo": _UNDO if known.answers or known.skips else "",
+            "undo": "" if known.answers or known.skips else "idle",
         }
         if self.pair is None:
             enough = known.answers >= self.count
@@ -179,6 +179,8 @@ class ComparisonPage(ThreadingHTTPServer):
     def _change_file(self, choice: str) -> None:
         self._notice = ""
         if choice in CHOICES and self.pair is not None:
+            if self.interview.refresh():
+                self._notice = "Another program has changed the file, and the count includes that."
             self.interview.tell(self.pair, choice)
         elif choice == "undo" and (undone := self.interview.undo()):
             self._notice = f"You took back \u201c{_WORDS[undone]}\u201d."

@@ -123,7 +123,7 @@ def _arguments(tables: dict[str, dict[str, Any]], folder: Path) -> dict[str, Any
     if "utility" in arguments:
         if "index" in arguments:
             raise ValueError("[performance] takes either index or utility, not both")
-        from controltune.preference.utilities import load
+        from oocopula.learning.utilities import load
 
         arguments["index"] = load(folder / str(arguments.pop("utility")))
     return arguments

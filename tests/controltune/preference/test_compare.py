@@ -100,7 +100,8 @@ def test_command_survives_a_kill_and_feeds_the_fit(tmp_path, capsys):
     assert main(["fit-preferences", str(path), *features, "--save", str(saved)]) == 0
     assert "proven monotone" in capsys.readouterr().out
     utility, problem = preference.load(saved), airpath.problem()
-    responses = problem.responses(np.eye(4), np.eye(3), problem.A, problem.B)
+    controller = problem.build({"Q": np.eye(4)[None], "R": np.eye(3)[None]})
+    responses = problem.run(controller, problem.draw(1, np.random.default_rng(0), nominal=True))
     index = PerformanceIndex(utility, final="last")
     assert index(responses) == pytest.approx(-utility.utility(index.features(responses)))
 
@@ -108,8 +109,9 @@ def test_command_survives_a_kill_and_feeds_the_fit(tmp_path, capsys):
 def test_gallery_features_describe_the_responses_shown(gallery):
     response, row = gallery[7], gallery.features[7]
     metrics = step_metrics(response.t, response.y[:, 0], final="last")
-    expected = [getattr(metrics, name.removesuffix("_1")) for name in gallery.feature_names]
-    assert row == pytest.approx(expected, rel=1e-3, abs=1e-4)
+    measured = dict(zip(gallery.feature_names, row, strict=True))
+    for name in ("rise_time", "settling_time", "overshoot"):
+        assert measured[f"{name}_1"] == pytest.approx(getattr(metrics, name), rel=1e-3, abs=1e-4)
 
 
 def test_resumed_interview_matches_an_unbroken_one(tmp_path):
@@ -120,16 +122,45 @@ def test_resumed_interview_matches_an_unbroken_one(tmp_path):
     assert broken.read_text() == whole.read_text()
 
 
-def test_resumes_from_a_file_that_a_spreadsheet_saved(tmp_path):
-    answer(interview(whole := tmp_path / "whole.csv", problem_id="rig"), 8)
-    answer(interview(edited := tmp_path / "edited.csv", problem_id="rig"), 5)
-    edited.write_text(saved := edited.read_text().replace(",", ";").replace(".", ",").upper())
+EDITS = {
+    "semicolons": lambda text: text.replace(",", ";").replace(".", ",").upper().encode(),
+    "excel": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "notes": lambda text: text.replace("\n", ",caf\xe9\n").encode("cp1252"),
+    "title": lambda text: f"First trial\n\n{text}\n".encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_an_edited_file_is_carried_on_and_never_rewritten(edit, tmp_path):
+    answer(interview(whole := tmp_path / "whole.csv", problem_id="rig"), 9)
+    answer(session := interview(path := tmp_path / "[a].csv", problem_id="rig"), 5)
+    path.write_bytes(first := edit(path.read_text()))
+    answer(session, 2)
+    second = tmp_path / "[a].continued-1.csv"
+    assert session.undo() and session.undo()
+    with pytest.raises(ValueError, match="delete its last row yourself"):
+        session.undo()
+    assert preference.read_comparisons(path).answers == 5
+    answer(session, 2)
+    second.write_bytes(later := edit(second.read_text()))
+    answer(interview(path, problem_id="rig"), 2)
+    assert (path.read_bytes(), second.read_bytes()) == (first, later)
+    assert (
+        preference.read_comparisons(path).to_dict() == preference.read_comparisons(whole).to_dict()
+    )
     with pytest.raises(ValueError, match="another problem"):
-        interview(edited, problem_id="crane")
-    with pytest.warns(UserWarning, match="rewritten"):
-        answer(interview(edited, problem_id="rig"), 3)
-    assert edited.read_text() == whole.read_text()
-    assert (tmp_path / "edited.before-1.csv").read_text() == saved
+        interview(path, problem_id="crane")
+    with pytest.raises(ValueError, match="delete its column controltune_problem"):
+        interview(path, problem_id="crane", same_problem=True)
+    path.unlink()
+    with pytest.raises(FileNotFoundError, match="move or delete the two together"):
+        interview(path)
+
+
+def test_a_header_that_a_person_typed_is_left_alone(tmp_path):
+    (path := tmp_path / "choices.csv").write_text(header := "choice,x_A,x_B,notes\n")
+    interview(path, ITEMS[:, :1], ["x"]).tell((0, 1), "A")
+    assert path.read_text() == header and preference.read_comparisons(path).answers == 1
 
 
 def test_resumes_from_a_spreadsheet_whose_numbers_could_be_thousands(tmp_path):
@@ -196,13 +227,26 @@ def test_a_released_file_opens_whole_and_is_carried_on(tmp_path):
     assert preference.read_comparisons(path).answers == 61
 
 
+def test_the_file_of_version_2_opens_whole_and_is_carried_on(tmp_path):
+    path = Path(shutil.copy(RELEASED / "0.2.0" / "comparisons.csv", tmp_path))
+    before = path.read_text()
+    choices = [line.partition(",")[0] for line in before.splitlines()[1:]]
+    data = preference.read_comparisons(path)
+    assert (data.answers + data.skips, data.ties) == (len(choices), choices.count("same"))
+    assert (data.problem_id, data.preferred[0].tolist()) == ("example", [0.083, 0.353])
+    interview(path, ITEMS[:, :2], ["x1", "x2"], problem_id="example").tell((0, 1), "A")
+    assert path.read_text().startswith(before)
+    assert preference.read_comparisons(path).answers == data.answers + 1
+
+
 def test_a_released_file_is_refused_by_a_problem_without_its_outputs(tmp_path, capsys):
     assert main(["compare", "crane", "--out", shutil.copy(FIRST, tmp_path)]) == 2
     assert "about another problem" in capsys.readouterr().err
 
 
 def test_a_file_that_names_no_problem_is_known_by_its_responses(gallery, tmp_path):
-    names = gallery.feature_names
+    names = gallery.feature_names[:4]
+    gallery = preference.Gallery(gallery.problem, names)
     air, crane = (
         preference.Gallery(TuningProblem.from_toml(FILES[example]), names)
         for example in ("airpath", "crane")

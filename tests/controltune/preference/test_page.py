@@ -184,23 +184,50 @@ def test_a_full_disk_is_reported_and_the_question_stays_open(tab, serve, path, m
 @pytest.mark.parametrize("example", ["airpath", "crane"])
 def test_it_fits_with_each_button_under_its_plot(example, tab, galleries, path):
     with serving(galleries[example], path) as server:
-        server.interview.tell(server.pair, "A")
         tab.goto(server.url)
+        assert tab.evaluate("document.documentElement.scrollHeight <= innerHeight")
         for window in (LAPTOP, PHONE):
             tab.set_viewport_size(window)
-            for extent in ("Width", "Height"):
-                assert tab.evaluate(f"document.documentElement.scroll{extent} <= inner{extent}")
+            assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
             for side in "AB":
                 plot = tab.locator(f"#plot-{side}").bounding_box()
                 box = button(tab, side).bounding_box()
                 assert plot["x"] <= box["x"] + 1
                 assert box["x"] + box["width"] <= plot["x"] + plot["width"] + 1
-                assert 0 <= box["y"] - (plot["y"] + plot["height"]) < 20
-                assert plot["height"] > 280
+                assert box["y"] + box["height"] <= window["height"] and plot["height"] > 280
         text = tab.inner_text("form")
         assert all(words in text for words in ("Settling time", " s\t", "%", "Time (s)", "target"))
         assert "_1" not in text
-        assert {"airpath": "turbine vanes", "crane": "The load's position (m)"}[example] in text
+        assert {"airpath": "Turbine vanes", "crane": "The load's position (m)"}[example] in text
+
+
+@pytest.mark.parametrize("window", [LAPTOP, PHONE])
+def test_buttons_stay_in_place(window, tab, serve):
+    def places():
+        return [one.bounding_box() for one in tab.locator("button").all()]
+
+    with serve() as server:
+        tab.set_viewport_size(window)
+        tab.goto(server.url)
+        first = places()
+        expect(button(tab, "skip")).to_be_enabled()
+        expect(button(tab, "undo")).to_be_disabled()
+        for choice in ("skip", "undo"):
+            click(tab, choice)
+            assert places() == first
+
+
+def test_a_file_that_is_moved_is_reported_and_the_pair_stays(tab, serve, path):
+    with serve() as server:
+        tab.goto(server.url)
+        click(tab, "A")
+        pair, elsewhere = tab.inner_text("table"), path.rename(path.with_name("moved.csv"))
+        click(tab, "B")
+        expect(tab.get_by_role("alert")).to_contain_text("moved or deleted")
+        assert tab.inner_text("table") == pair and not path.exists()
+        elsewhere.rename(path)
+        click(tab, "B")
+    assert saved(path) == ["A", "B"]
 
 
 def test_plots_show_the_responses_on_one_scale(tab, galleries, serve):
@@ -224,16 +251,9 @@ def test_users_text_stays_text(tab, tmp_path):
         assert tab.locator("#x").count() == 0
         for place in (
             "#plot-A .legend >> nth=0",
-            "#plot-A .legend >> nth=1",
+            "#plot-A .legend >> nth=-1",
             "#plot-B .time",
             "table",
         ):
             expect(tab.locator(place)).to_contain_text(text)
-        expect(tab.locator("footer")).to_contain_text("a&amp;b.csv")
-
-
-def test_a_long_response_is_drawn_with_its_peaks():
-    signal = np.zeros(100_000)
-    signal[[31_337, 77_777]] = 1, -1
-    drawn = charts._extremes(signal)
-    assert len(drawn) <= 2002 and {0, 31_337, 77_777, 99_999} <= set(drawn)
+        expect(tab.locator("header")).to_contain_text("a&amp;b.csv")
