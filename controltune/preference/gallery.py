@@ -108,14 +108,15 @@ def _default_features(problem: Problem) -> list[str]:
     for k in np.flatnonzero(problem.tracked):
         metrics = _OF_A_STEP if problem.output_steps[k] else _OF_A_HELD_OUTPUT
         names += [f"{metric}_{k + 1}" for metric in (*metrics, "load_iae")]
-    return names + [f"input_travel_{k + 1}" for k in range(len(problem.input_scale))]
+    return names + [f"input_travel_{k + 1}" for k in range(len(problem.input_names))]
 
 
 def _usable_runs(
     problem: TuningProblem | TrackingProblem, measure: Features, rng: np.random.Generator
 ) -> tuple[list[Replay], Floats]:
     """Random runs whose features are finite and can be seen, and those features."""
-    replays, rows = [], []
+    replays: list[Replay] = []
+    rows = []
     for _ in range(_MAX_BATCHES):
         controllers = problem.build(_random_designs(problem, rng))
         redraw, scenarios = deepcopy(rng), problem.draw(_BATCH, rng)

@@ -165,9 +165,9 @@ def comparisons_to_fit(
     problem_id = ""
     if isinstance(preferred, Comparisons) != (other is None):
         raise TypeError("give either a Comparisons alone, or both preferred and other")
-    if isinstance(preferred, Comparisons):
-        problem_id, names = preferred.problem_id, names or preferred.feature_names
-        preferred, other = preferred.preferred, preferred.other
+    if isinstance(whole := preferred, Comparisons):
+        problem_id, names = whole.problem_id, names or whole.feature_names
+        preferred, other = whole.preferred, whole.other
     winners, losers, names = compared_rows(preferred, other, names)
     decisive, needed = _decisive(winners, losers), max(len(names), 2)
     if decisive < needed:

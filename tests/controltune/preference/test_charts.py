@@ -39,11 +39,13 @@ def test_the_table_gives_the_instant_at_which_the_curve_enters_the_band_for_good
         for panel, value in zip(panels(plot)[:2], stated, strict=True):
             (x, y), times = curve(panel), []
             bands = marks(panel, 'rect class="band"', "x", "width", "y", "height")
-            instants = marks(panel, 'line class="settled"', "x1")
-            for (left, width, top, height), (instant,) in zip(bands, instants, strict=True):
+            instants = np.ravel(marks(panel, 'line class="settled"', "x1"))
+            for left, width, top, height in bands:
+                instant = instants[instants <= left + width].max(initial=left)
                 beyond = np.where(x <= left + width, np.abs(y - top - height / 2) - height / 2, -1)
                 # Positions are rounded to 0.01, and samples are 0.5 apart.
-                assert x[beyond > 0.02].max(initial=0) <= instant <= x[beyond > -0.02][-1] + 0.5
+                assert x[beyond > 0.02].max(initial=left) <= instant
+                assert instant <= x[beyond > -0.02].max(initial=left) + 0.5
                 times.append(2 * (instant - left))
             assert max(times) == pytest.approx(float(value.split()[0]), abs=0.03)
             assert f">{value}</text>" in panel
