@@ -60,10 +60,7 @@ def _run(arguments: argparse.Namespace) -> Any:
         raise ValueError(f"there is no folder {arguments.save.parent} for --save")
     given = {name: getattr(arguments, name) for name in (*QUICK, "runs", "m")}
     effort: dict[str, Any] = dict(QUICK) if arguments.quick else {}
-    by_steps = (
-        arguments.method != "learned" or arguments.m or arguments.study or arguments.scheduler
-    )
-    if arguments.quick and by_steps:
+    if arguments.quick and (arguments.method != "learned" or arguments.m or arguments.study):
         effort["runs"] = QUICK_RUNS
     effort |= {name: value for name, value in given.items() if value is not None}
     wltc = arguments.wltc and engine.read_cycle(arguments.wltc)

@@ -25,7 +25,7 @@ def register(subparsers: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> Any:
-    from controltune.online.optimiser import Optimiser
+    from controltune.online import Optimiser
     from controltune.tuning.export import read_weights
     from oocopula.toolkit.storage import locked
 

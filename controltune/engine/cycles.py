@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import numbers
+from oocopula.toolkit.arrays import numbers
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
 from oocopula.toolkit.storage import FilePath

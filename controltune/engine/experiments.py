@@ -14,10 +14,10 @@ from controltune import lpv
 from controltune.engine.parameters import SAMPLE_TIME
 from controltune.engine.rig import STATE_NAMES, Engine
 from controltune.engine.vehicle import FUELS, SPEEDS
-from controltune.numerics.arrays import vector
 from controltune.scheduling.grid import Grid
 from controltune.scheduling.plant import ScheduledPlant, SteadyStateMaps
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.checks import Floats
 
 GRID = ((900.0, 1300.0, 1700.0), (30.0, 60.0, 90.0, 120.0))  # rpm, and mg a cycle

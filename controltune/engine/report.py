@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from controltune.numerics.arrays import Integers
+from controltune.engine.plots import plot_errors, plot_savings, plot_study
 from controltune.performance.responses import Response
-from controltune.scheduling.audit import Audit
 from controltune.scheduling.controller import GainScheduledMPC
-from controltune.scheduling.dependence import Dependence
 from controltune.scheduling.selection import OnlineSelection
 from controltune.scheduling.trials import Trial
-from oocopula.toolkit import checks, plots
+from oocopula.optimisation.audit import ProxyAudit
+from oocopula.optimisation.dependence import RegionalDependence
+from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import HIDDEN, Result, paragraphs, text_table
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, paragraphs, text_table
 
 TUNING, OVERLAPS, HELD_OUT = "tuning", "partly tuning", "held out"
 _SHOWN_TESTS = (1, 4, 6, 8, 12, 20, 40, 100, 400)
@@ -79,15 +80,14 @@ class Comparison(Result):
         -------
         array of matplotlib axes
         """
-        for name in ("baseline", "steps", "learned"):
-            if name in self.records:
-                ax = self.records[name].plot_errors(ax, name)
-        return ax
+        return plot_errors(self.records, ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Curve(Result):
+class Curve(Result, Tabular):
     """What a method would have saved, had it stopped after fewer engine tests.
+
+    Its table has the share `saved` after each number of tests, with that test's `cost`.
 
     Attributes
     ----------
@@ -103,17 +103,11 @@ class Curve(Result):
     saved: Floats
     costs: Floats
 
-    def to_frame(self) -> Any:
-        """A table of the saving after each number of tests, with that test's cost.
+    _index = "tests"
 
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
-        tests = pd.RangeIndex(1, len(self.costs) + 1, name="tests")
-        return pd.DataFrame({"cost": self.costs, "saved": list(map(self.after, tests))}, tests)
+    def _columns(self) -> dict[str, Any]:
+        tests = range(1, len(self.costs) + 1)
+        return {"tests": tests, "cost": self.costs, "saved": list(map(self.after, tests))}
 
     def after(self, tests: int) -> float:
         """The saving of the best controller among this many tests.
@@ -132,8 +126,8 @@ class Curve(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class EngineStudy(Result):
-    """A tuned controller against the baseline.
+class EngineStudy(Result, Tabular):
+    """A tuned controller against the baseline. Its table has a row for each cycle and controller.
 
     Attributes
     ----------
@@ -149,9 +143,9 @@ class EngineStudy(Result):
         One for each cycle.
     curves : dict of Curve
         The saving against the number of tests, for "baseline" and for each method that was run.
-    audit : Audit or None
+    audit : ProxyAudit or None
         Kendall's tau and the certificate of the learned simulator.
-    step_dependence : Dependence or None
+    step_dependence : RegionalDependence or None
         Kendall's tau of the step meta-cost.
     best : dict of Trial
         Each method's best test, with its `controller`.
@@ -166,8 +160,8 @@ class EngineStudy(Result):
     baseline_experiments: int
     comparisons: tuple[Comparison, ...]
     curves: dict[str, Curve]
-    audit: Audit | None
-    step_dependence: Dependence | None
+    audit: ProxyAudit | None
+    step_dependence: RegionalDependence | None
     best: dict[str, Trial] = field(metadata=HIDDEN)
     selection: OnlineSelection | None = field(metadata=HIDDEN)
 
@@ -178,8 +172,8 @@ class EngineStudy(Result):
         comparisons: Sequence[Comparison],
         curves: dict[str, Curve],
         best: dict[str, Trial],
-        audit: Audit | None,
-        step_dependence: Dependence | None,
+        audit: ProxyAudit | None,
+        step_dependence: RegionalDependence | None,
         selection: OnlineSelection | None,
     ) -> EngineStudy:
         """Sum up a study from its parts.
@@ -224,22 +218,14 @@ class EngineStudy(Result):
             raise ValueError(f"cycle must be one of {', '.join(found)}, not {cycle!r}")
         return found[cycle]
 
-    def to_frame(self) -> Any:
-        """A pandas table, with a row for each cycle and controller.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
+    def _columns(self) -> dict[str, Any]:
         rows = [
             (c.cycle, c.role, name, *iae, c.index[name], c.improvement(name))
             for c in self.comparisons
             for name, iae in c.iae.items()
         ]
         names = ["cycle", "role", "controller", "p_im_iae", "egr_iae", "index", "saved"]
-        return pd.DataFrame(rows, columns=names)
+        return dict(zip(names, zip(*rows, strict=True), strict=True))
 
     def table(self) -> str:
         """Each controller on each cycle, as text: the counterpart of the thesis' Table 6.2.
@@ -311,15 +297,7 @@ class EngineStudy(Result):
         -------
         matplotlib axes
         """
-        ax = plots.axes(ax)
-        for name, curve in self.curves.items():
-            tests, saved = np.r_[curve.tests, len(curve.costs)], np.r_[curve.saved, curve.saved[-1]]
-            ax.step(tests, 100 * saved, "o-", where="post", markevery=[-1], label=name)
-        ax.axhline(0, color="0.5", linewidth=0.7, zorder=0)
-        ax.set(xscale="log", xlabel="engine tests", ylabel="held-out index saved (%)")
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.legend()
-        return ax
+        return plot_savings(self, ax)
 
     def plot(self, ax: Any = None) -> Any:
         """Tracking and errors on the longest held-out cycle; then the savings and the audit.
@@ -333,15 +311,5 @@ class EngineStudy(Result):
         -------
         array of matplotlib axes
         """
-        axes = np.asarray(plots.axes(ax, rows=3, columns=2, figsize=(12, 9)))
         held_out = [comparison for comparison in self.comparisons if comparison.role == HELD_OUT]
-        shown = max(held_out, key=lambda comparison: len(comparison.records["baseline"].t))
-        shown.records[self.method].plot_outputs(axes[:2, 0])
-        shown.plot(axes[:2, 1])
-        axes[0, 0].set_title(f"The tuned controller on {plots.literal(shown.cycle)}", fontsize=10)
-        self.plot_savings(axes[2, 0])
-        if checked := self.audit or self.step_dependence:
-            checked.plot(axes[2, 1])
-        else:
-            axes[2, 1].set_axis_off()
-        return axes
+        return plot_study(self, max(held_out, key=lambda c: len(c.records["baseline"].t)), ax)

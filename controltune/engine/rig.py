@@ -12,12 +12,12 @@ from controltune.engine.cycles import DriveCycle
 from controltune.engine.dynamics import advance, read_sensors
 from controltune.engine.parameters import SAMPLE_TIME, SENSOR_NOISE
 from controltune.engine.vehicle import operating_points
-from controltune.numerics.arrays import Integers, matrix, vector
 from controltune.numerics.compilation import entry
 from controltune.performance.responses import Response
 from controltune.scheduling.controller import GainScheduledMPC, close_loop
 from controltune.scheduling.law import UNDECIDED, UNSOLVED, Law, control_step
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers, matrix, vector
 from oocopula.toolkit.checks import Floats
 
 STATE_NAMES = ("p_im (kPa)", "p_em (kPa)", "compressor flow (kg/s)", "EGR rate")

@@ -12,15 +12,18 @@ from controltune.engine import cycles as standard
 from controltune.engine import methods
 from controltune.engine.cycles import DriveCycle
 from controltune.engine.experiments import calibrate
-from controltune.engine.methods import WEIGHTS, Bench
+from controltune.engine.methods import WEIGHTS
 from controltune.engine.report import HELD_OUT, OVERLAPS, TUNING, Comparison, Curve, EngineStudy
 from controltune.engine.rig import Engine
 from controltune.engine.vehicle import operating_points
 from controltune.scheduling import GainScheduledMPC
-from controltune.scheduling.dependence import Dependence
 from controltune.scheduling.offline import Candidates
+from controltune.scheduling.trials import Test, Trials
 from controltune.scheduling.tuner import FIRST_TESTS
+from oocopula.optimisation.audit import FEWEST_TESTS
+from oocopula.optimisation.dependence import RegionalDependence
 from oocopula.toolkit import checks
+from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.seeds import own_generator, root_seed
 from oocopula.toolkit.storage import FilePath
@@ -61,7 +64,7 @@ def run_study(
     method : {"learned", "steps", "both"}
         "learned" runs a `scheduling.LearningTuner`. "steps" is the thesis' method, which scores
         step responses of the local models. "both" reports that beside the learned one, and so does
-        "learned" when `runs`, `m`, `executor` or `study` is given.
+        "learned" when `runs`, `m` or `study` is given.
     experiments : int
         Every closed-loop test that a method makes on the engine, its first random ones included.
     baseline_experiments : int
@@ -75,8 +78,10 @@ def run_study(
         For "steps", how many offline controllers are tested; by default 20, if there is room.
     seed : int, optional
         One seed gives one result, and the same baseline for every method.
-    executor, study
-        For the searches of "steps", as in `scheduling.tune_offline`.
+    executor : concurrent.futures.Executor, optional
+        Where the searches of "steps" run, if there are any. It never changes the result.
+    study : str or path, optional
+        A file that records those searches, as in `scheduling.tune_offline`.
     progress : bool
         Whether to show progress bars on a terminal.
 
@@ -86,12 +91,14 @@ def run_study(
         With the `improvement` on the held-out cycles, and the `controller`.
     """
     method = checks.choice("method", method, METHODS)
-    by_steps = method != "learned" or any(v is not None for v in (runs, m, executor, study))
+    by_steps = method != "learned" or any(v is not None for v in (runs, m, study))
     experiments = checks.whole("experiments", experiments, 1, MAX_EXPERIMENTS)
     baseline_tests = checks.whole("baseline_experiments", baseline_experiments, 1, MAX_EXPERIMENTS)
     audit_tests = checks.whole("audit_experiments", audit_experiments, 0, MAX_EXPERIMENTS)
-    if 0 < audit_tests < 4:
-        raise ValueError(f"audit_experiments must be 0, or 4 or more, not {audit_tests}")
+    if 0 < audit_tests < FEWEST_TESTS:
+        raise ValueError(
+            f"audit_experiments must be 0, or {FEWEST_TESTS} or more, not {audit_tests}"
+        )
     runs = checks.whole("runs", 200 if runs is None else runs, 2)
     most = min(runs, experiments)
     m = checks.whole("m", min(20, most) if m is None else m, 1, most)
@@ -103,18 +110,20 @@ def run_study(
     total = baseline_tests + (experiments + audit_tests) * (by_steps + (method != "steps"))
     with progress_bar("engine tests", total, unit="test", show=progress) as bar:
 
-        def bench(purpose: str) -> Bench:
-            return Bench(tuning, own_generator(root, purpose), bar.update)
+        def on_engine(purpose: str) -> tuple[Test, np.random.Generator]:
+            """A test with a stream of noise of its own, from which its method draws too."""
+            rng = own_generator(root, purpose)
+            return methods.engine_test(tuning, rng, bar.update), rng
 
-        benches = {"baseline": bench("baseline")}
-        methods.tune_baseline(plant, benches["baseline"], baseline_tests)
+        trials = {"baseline": methods.tune_baseline(plant, *on_engine("baseline"), baseline_tests)}
         if method != "steps":
-            benches["learned"] = bench("learned")
-            tuner = methods.tune_by_learning(plant, benches["learned"], experiments)
+            tuner = methods.tune_by_learning(plant, *on_engine("learned"), experiments)
+            trials["learned"] = tuner.result()
             if audit_tests and experiments >= FIRST_TESTS:
-                threshold = round((1 - CERTIFIED_SAVING) * benches["baseline"].best.cost, 3)
+                test, _ = on_engine("learned audit")
+                threshold = round((1 - CERTIFIED_SAVING) * trials["baseline"].best_cost, 3)
                 audit = scheduling.audit_simulator(
-                    tuner, bench("learned audit"), threshold=threshold, tests=audit_tests, seed=root
+                    tuner, test, threshold=threshold, tests=audit_tests, seed=root
                 )
         if by_steps:
             candidates = scheduling.tune_offline(
@@ -126,12 +135,14 @@ def run_study(
                 study=study,
                 progress=progress,
             )
-            benches["steps"] = bench("steps")
-            selection = methods.tune_by_steps(candidates.best(m), benches["steps"], experiments)
+            selection, trials["steps"] = methods.tune_by_steps(
+                candidates.best(m), *on_engine("steps"), experiments
+            )
             if audit_tests:
-                dependence = _audit_steps(candidates, bench("steps audit"), audit_tests)
+                test, _ = on_engine("steps audit")
+                dependence = _audit_steps(candidates, test, tuning, audit_tests)
 
-    controllers = {name: used.best.controller for name, used in benches.items()}
+    controllers = {name: found.controller for name, found in trials.items()}
     if selection is not None:
         controllers["best offline"] = selection.best
     comparisons = [compare(controllers, cycle, role, root) for cycle, role in roles]
@@ -139,8 +150,8 @@ def run_study(
     return EngineStudy.of(
         "steps" if method == "steps" else "learned",
         comparisons,
-        _curves(benches, held_out, root),
-        {name: used.best for name, used in benches.items()},
+        _curves(trials, held_out, root),
+        {name: found.best for name, found in trials.items()},
         audit,
         dependence,
         selection,
@@ -177,30 +188,30 @@ def compare(
 
 
 def _curves(
-    benches: Mapping[str, Bench], held_out: Sequence[DriveCycle], root: int
+    trials: Mapping[str, Trials], held_out: Sequence[DriveCycle], root: int
 ) -> dict[str, Curve]:
     def index(controller: GainScheduledMPC) -> float:
         driven = (compare({"": controller}, cycle, HELD_OUT, root) for cycle in held_out)
         return sum(comparison.index[""] for comparison in driven)
 
-    baseline = index(benches["baseline"].best.controller)
+    baseline = index(trials["baseline"].controller)
     return {
         name: Curve(
-            np.array(list(bench.leaders)),
-            np.array([1 - index(trial.controller) / baseline for trial in bench.leaders.values()]),
-            np.array(bench.costs),
+            np.array(list(found.leaders)),
+            np.array([1 - index(trial.controller) / baseline for trial in found.leaders.values()]),
+            found.costs,
         )
-        for name, bench in benches.items()
+        for name, found in trials.items()
     }
 
 
-def _audit_steps(candidates: Candidates, bench: Bench, tests: int) -> Dependence:
+def _audit_steps(
+    candidates: Candidates, test: Test, cycles: Sequence[Floats], tests: int
+) -> RegionalDependence:
     """The meta-cost against the engine, over the first searches, which are a random sample."""
     plant = candidates.plant
     first = Candidates(
         candidates.scores[:, :tests], candidates.Q[:, :tests], candidates.R[:, :tests], plant
     )
-    occupancy = np.bincount(plant.grid.regions(np.vstack(bench.cycles)), minlength=plant.regions)
-    return scheduling.measure_dependence(
-        first, bench, WEIGHTS, occupancy=occupancy, by_region=False
-    )
+    occupancy = np.bincount(plant.grid.regions(np.vstack(cycles)), minlength=plant.regions)
+    return scheduling.measure_dependence(first, test, WEIGHTS, occupancy=occupancy, by_region=False)

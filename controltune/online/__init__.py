@@ -1,5 +1,5 @@
 """Improve weights by experiments on the real plant."""
 
-import lazy_loader
+from oocopula.optimisation.online import Optimiser, minimise
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Optimiser", "minimise"]

@@ -1,6 +1,6 @@
 from .audit import audit_simulator as audit_simulator
+from .audit import measure_dependence as measure_dependence
 from .controller import GainScheduledMPC as GainScheduledMPC
-from .dependence import measure_dependence as measure_dependence
 from .offline import MetaCost as MetaCost
 from .offline import tune_offline as tune_offline
 from .plant import ScheduledPlant as ScheduledPlant

@@ -1,74 +1,22 @@
-"""Checking a learned simulator against the real plant, on controllers drawn afresh."""
+"""Checking offline scores against the real plant, on controllers that were drawn independently."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-import oocopula
 from controltune.scheduling.controller import NoController
+from controltune.scheduling.offline import Candidates
 from controltune.scheduling.trials import Test, run_trial
 from controltune.scheduling.tuner import FIRST_TESTS, LearningTuner
-from oocopula.optimisation.dependence import ProxyDependence, proxy_dependence
+from oocopula.optimisation.audit import ProxyAudit, audit_proxy
+from oocopula.optimisation.dependence import RegionalDependence, regional_dependence
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import Result, at_least, in_full, paragraphs
-from oocopula.toolkit.seeds import own_generator
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Audit(Result):
-    """How well a learned simulator picks among random controllers.
-
-    Attributes
-    ----------
-    dependence : ProxyDependence
-        Kendall's `tau` between simulated and real costs, with its interval and the pairs.
-    probability : float
-        With this `confidence`, the controller that scores best among `n` new random ones costs at
-        most `threshold` in a real test with at least this probability.
-    blind : float
-        The share of the controllers tested without selection that met the threshold.
-    threshold, n, confidence
-        As given. The confidence is for the interval and the probability separately.
-    tests : int
-        The real tests that the audit took.
-    """
-
-    dependence: ProxyDependence
-    probability: float
-    blind: float
-    threshold: float
-    n: int
-    confidence: float
-    tests: int
-
-    def __str__(self) -> str:
-        return paragraphs(
-            str(self.dependence),
-            f"With {at_least(self.confidence)} confidence, the best on the simulator of {self.n:,}"
-            f" new random controllers costs at most {in_full(self.threshold)} with probability at"
-            f" least {at_least(self.probability)}. With no selection, {self.blind:.0%} did.",
-        )
-
-    def plot(self, ax: Any = None) -> Any:
-        """The real cost against the simulated cost, with the threshold.
-
-        Parameters
-        ----------
-        ax : matplotlib axes, optional
-            Where to draw; by default, a new figure.
-
-        Returns
-        -------
-        matplotlib axes
-        """
-        ax = self.dependence.plot(ax)
-        ax.axhline(self.threshold, color="0.5", linestyle=":")
-        ax.set(xlabel="cost on the learned simulator", ylabel="online cost")
-        return ax
 
 
 def audit_simulator(
@@ -80,7 +28,7 @@ def audit_simulator(
     tests: int = 80,
     confidence: float = 0.95,
     seed: checks.Seed = None,
-) -> Audit:
+) -> ProxyAudit:
     """Measure and certify the selection that a tuner's simulator makes, by further real tests.
 
     The tuner's own tests cannot do this, as each depends on those before it. Here the simulator is
@@ -110,38 +58,72 @@ def audit_simulator(
 
     Returns
     -------
-    Audit
+    ProxyAudit
+        Its proxy is the simulated cost, and its outcome the real one.
     """
-    threshold, n = checks.real("threshold", threshold), checks.whole("n", n)
-    confidence, tests = checks.fraction("confidence", confidence), checks.whole("tests", tests, 4)
     searched = tuner.designs()
     if searched is None:
         raise ValueError(f"there is no simulator until {FIRST_TESTS} tests have run to their end")
     designs = replace(searched, aims=np.full(tuner.plant.outputs, np.inf))
-    rng, races, taken = own_generator(seed, "audit"), tests // 2, 0
 
-    def outcome(point: Floats) -> float:
-        nonlocal taken
+    def cost(point: Floats) -> float | None:
         try:
             controller = designs.controller(point)
         except NoController:
-            return np.inf
-        taken += 1
+            return None
         return run_trial(controller, test, tuner.weights).cost
 
-    unselected = rng.random((tests - races, designs.size))
-    outcomes = np.array([outcome(point) for point in unselected])
-    dependence = proxy_dependence(designs.scores(unselected), outcomes, confidence, rng)
-    entrants = rng.random((races * n, designs.size))
-    pilot = oocopula.run_pilot(
-        designs.scores(entrants),
-        lambda index: outcome(entrants[index]),
-        threshold=threshold,
-        n=n,
-        tests=races,
-        confidence=confidence,
-        seed=rng,
-        progress=False,
-    )
-    blind = float(np.mean(outcomes <= threshold))
-    return Audit(dependence, pilot.probability, blind, threshold, n, confidence, taken)
+    claim: dict[str, Any] = {"threshold": threshold, "n": n, "confidence": confidence}
+    return audit_proxy(designs.scores, cost, designs.size, tests=tests, seed=seed, **claim)
+
+
+def measure_dependence(
+    candidates: Candidates,
+    test: Test,
+    weights: ArrayLike,
+    *,
+    occupancy: ArrayLike = 1.0,
+    by_region: bool = True,
+    confidence: float = 0.95,
+) -> RegionalDependence:
+    """Test every candidate online, which takes a plant that is cheap to test.
+
+    A whole controller is the i-th search of every region, and its offline score is the mean of
+    their meta-costs, weighted by `occupancy`: the time that the test spends in each region.
+    `by_region` also varies each occupied region alone, with the others at their offline best.
+
+    Parameters
+    ----------
+    candidates : Candidates
+        The result of `tune_offline`.
+    test, weights
+        As in `select_online`.
+    occupancy : array
+        The time that the test spends in each region.
+    by_region : bool
+        Whether to measure each occupied region alone too, which takes more tests.
+    confidence : float
+        The least chance, over the data, that what is claimed is true.
+
+    Returns
+    -------
+    RegionalDependence
+        Its proxy is the offline score. `contradicted` rejects Assumption 6.1 of the thesis.
+    """
+    regions, runs = candidates.scores.shape
+    checks.whole("the number of runs", runs, 2)
+    time = vector("occupancy", occupancy, regions)
+    if np.any(time < 0) or not time.any():
+        raise ValueError("occupancy must not be negative, nor 0 in every region")
+    occupied, confidence = np.flatnonzero(time), checks.fraction("confidence", confidence)
+
+    def online(choices: Any) -> Floats:
+        return np.array([run_trial(candidates.controller(c), test, weights).cost for c in choices])
+
+    whole = time[occupied] @ candidates.scores[occupied] / time.sum(), online(range(runs))
+    alone = {}
+    for region in occupied.tolist() if by_region else []:
+        choices = np.tile(candidates.ranking()[0], (runs, 1))
+        choices[:, region] = np.arange(runs)
+        alone[region] = candidates.scores[region], online(choices)
+    return regional_dependence(whole, alone, confidence)

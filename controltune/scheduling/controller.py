@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controltune.mpc import LinearMPC, Model, ask_daqp, make_bank, select
-from controltune.numerics.arrays import Integers, numbers, vector, weight
 from controltune.performance.responses import Response
 from controltune.scheduling import law as steps
 from controltune.scheduling.law import Law, Memory, Schedule
@@ -18,6 +17,7 @@ from controltune.scheduling.plant import ScheduledPlant
 from controltune.scheduling.prediction import LearnedModel
 from controltune.scheduling.records import record_run
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers, numbers, vector, weight
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.storage import FilePath, Format
 
@@ -221,7 +221,8 @@ class GainScheduledMPC:
         for k, point in enumerate(rows):
             modes[k] = take_step(law, point, x[k])
             u[k] = law.memory.u
-            x[k + 1] = np.reshape(advance(x[k].copy(), u[k].copy(), point), plant.states)
+            following = advance(x[k].copy(), u[k].copy(), point)
+            x[k + 1] = checks.floats("what advance returns", following).reshape(plant.states)
         return record_run(plant, rows, x[:-1], u, modes)
 
     def compile(self, u: ArrayLike | None = None) -> Law:

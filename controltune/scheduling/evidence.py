@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from controltune.numerics.arrays import Integers, numbers
 from controltune.performance.responses import Response
 from controltune.scheduling.history import histories, parts
 from controltune.scheduling.plant import ScheduledPlant
 from controltune.scheduling.prediction import LearnedModel
+from oocopula.toolkit.arrays import Integers, numbers
 from oocopula.toolkit.checks import Floats
 
 # What a sample counts for in the next band or region, and again for each one further off.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import Integers, matrix, numbers
 from controltune.numerics.compilation import entry, merged
+from oocopula.toolkit.arrays import Integers, matrix, numbers
 from oocopula.toolkit.checks import Floats
 
 MAX_AXES = 8

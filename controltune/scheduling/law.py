@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from controltune.mpc import DOUBTFUL, INFEASIBLE, SOLVED, Layout, Workspace, select, solve_step
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import entry, internal, merged
 from controltune.scheduling.grid import Knots, locate, look_up
 from controltune.scheduling.history import band_of, remember
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # How a step was decided. UNDECIDED leaves it to DAQP.

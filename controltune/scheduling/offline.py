@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controltune.mpc import closed_loops
-from controltune.numerics.arrays import vector
 from controltune.performance.indices import IndexLike, PerformanceIndex
 from controltune.preference import THESIS_STEP
 from controltune.problems.weights import Givens, Parametrisation
@@ -23,6 +22,7 @@ from controltune.tuning.search import cma_search
 from oocopula.optimisation.executors import Runner
 from oocopula.optimisation.study import Study
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.results import HIDDEN, Result, text_table

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controltune.mpc import Model
-from controltune.numerics.arrays import matrix, numbers, positive_vector, vector
 from controltune.scheduling.grid import Grid
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix, numbers, positive_vector, vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import plain
 

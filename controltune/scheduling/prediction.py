@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controltune.mpc import Model
-from controltune.numerics.arrays import numbers
 from controltune.scheduling.history import parts
 from controltune.scheduling.plant import ScheduledPlant
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import numbers
 
 MAX_LAGS = 20
 

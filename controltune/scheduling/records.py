@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import Integers, matrix
 from controltune.performance.metrics import sample_widths
 from controltune.performance.responses import Response
 from controltune.scheduling.law import FEED_FORWARD, OPTIMAL, RELAXED
 from controltune.scheduling.plant import ScheduledPlant
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers, matrix
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
 

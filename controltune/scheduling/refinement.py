@@ -2,107 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import cycle
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.online.optimiser import Optimiser, Weights
 from controltune.scheduling.controller import GainScheduledMPC
 from controltune.scheduling.plant import ScheduledPlant
-from controltune.scheduling.trials import Test, Trial, run_trial
-from oocopula.toolkit import checks, plots
+from controltune.scheduling.trials import Steps, Test, Trial, Trials, run_steps
+from oocopula.optimisation.online import Optimiser, Weights
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import Result
 
 # An optimiser can only grow a weight that is not 0, so this share of the diagonal's mean is added.
 _FLOOR = 1e-4
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Refinement(Result):
-    """The outcome of tuning by experiments on the real plant.
-
-    Attributes
-    ----------
-    best : Trial
-        The best test.
-    costs : array
-        The cost of each experiment in turn.
-    """
-
-    best: Trial
-    costs: Floats
-
-    @property
-    def controller(self) -> GainScheduledMPC:
-        """The controller of the best test."""
-        return self.best.controller
-
-    def to_frame(self) -> Any:
-        """A table of each experiment's cost, and of the lowest so far.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
-        columns = {"cost": self.costs, "lowest": np.minimum.accumulate(self.costs)}
-        return pd.DataFrame(columns, pd.RangeIndex(1, len(self.costs) + 1, name="experiment"))
-
-    def __str__(self) -> str:
-        return (
-            f"{len(self.costs):,} experiment(s) took the cost from {self.costs[0]:.4g}"
-            f" to {self.best.cost:.4g}."
-        )
-
-    def plot(self, ax: Any = None) -> Any:
-        """The lowest cost so far, against the number of experiments.
-
-        Parameters
-        ----------
-        ax : matplotlib axes, optional
-            Where to draw; by default, a new figure.
-
-        Returns
-        -------
-        matplotlib axes
-        """
-        ax = plots.axes(ax)
-        ax.plot(np.arange(1, len(self.costs) + 1), np.minimum.accumulate(self.costs))
-        ax.set(xlabel="experiment", ylabel="lowest cost so far")
-        return ax
-
-
-class _Log:
-    """Runs experiments, and remembers their costs and the best of them."""
-
-    def __init__(self, test: Test, weights: ArrayLike, experiments: int) -> None:
-        self.test, self.weights = test, weights
-        self.left = checks.whole("experiments", experiments)
-        self.costs: list[float] = []
-        self.best: Trial | None = None
-
-    def run(self, controller: GainScheduledMPC) -> Trial:
-        trial = run_trial(controller, self.test, self.weights)
-        self.left -= 1
-        self.costs.append(trial.cost)
-        if self.best is None or trial.cost < self.best.cost:
-            self.best = trial
-        return trial
-
-    def result(self) -> Refinement:
-        assert self.best is not None
-        return Refinement(self.best, np.array(self.costs))
-
-
 def apply_rules(
     controller: GainScheduledMPC, test: Test, weights: ArrayLike, *, experiments: int = 20
-) -> Refinement:
+) -> Trials:
     """The manual procedure of section 6.4, with trial in place of an engineer's eye.
 
     Each experiment applies one rule everywhere: a stronger integrator for one output, or more
@@ -120,26 +40,29 @@ def apply_rules(
 
     Returns
     -------
-    Refinement
+    Trials
     """
+    return run_steps(_rules(controller, checks.whole("experiments", experiments)), test, weights)
+
+
+def _rules(controller: GainScheduledMPC, experiments: int) -> Steps:
     rules: list[Callable[[GainScheduledMPC], GainScheduledMPC]] = [GainScheduledMPC.damp]
     rules += [
-        lambda current, output=output: current.strengthen_integrator(outputs=output)  # type: ignore[misc]
+        partial(GainScheduledMPC.strengthen_integrator, outputs=output)
         for output in range(controller.plant.outputs)
     ]
-    log = _Log(test, weights, experiments)
-    regional, unchanged = log.run(controller).regional_costs, 0
-    for rule in cycle(rules):
-        if log.left <= 1 or unchanged == len(rules):
-            break
-        trial = log.run(rule(controller))
+    regional, unchanged = (yield controller).regional_costs, 0
+    if experiments == 1:
+        return
+    for rule in islice(cycle(rules), experiments - 2):
+        trial = yield rule(controller)
         improved = trial.regional_costs < 0.99 * regional
         controller = controller.adopt(trial.controller, np.flatnonzero(improved))
         regional = np.where(improved, trial.regional_costs, regional)
         unchanged = 0 if improved.any() else unchanged + 1
-    if log.left:
-        log.run(controller)
-    return log.result()
+        if unchanged == len(rules):
+            break
+    yield controller
 
 
 def refine(
@@ -150,7 +73,7 @@ def refine(
     experiments: int = 200,
     seed: checks.Seed = None,
     **settings: float,
-) -> Refinement:
+) -> Trials:
     """Tune every region's Q, R and Q_e at once, each with its own `online.Optimiser`.
 
     The cost is a sum over regions, so one experiment gives each optimiser a reading. A region
@@ -171,27 +94,19 @@ def refine(
 
     Returns
     -------
-    Refinement
+    Trials
     """
-    rng = checks.generator(seed)
-    log = _Log(test, weights, experiments)
-    first = log.run(controller).regional_costs
-    visited = np.flatnonzero(first > 0).tolist()
-    tuners = [Optimiser(_local_weights(controller, j), seed=rng, **settings) for j in visited]
+    rng, left = checks.generator(seed), checks.whole("experiments", experiments) - 1
 
-    def assembled(parts: list[Weights]) -> GainScheduledMPC:
-        stacks = {name: getattr(controller, name).copy() for name in ("Q", "R", "Q_e")}
-        for name, stack in stacks.items():
-            stack[visited] = [part[name] for part in parts]
-        return controller.with_weights(**stacks)
+    def steps() -> Steps:
+        first = yield controller
+        visited = np.flatnonzero(first.regional_costs > 0).tolist()
+        tuners = [Optimiser(_local_weights(controller, j), seed=rng, **settings) for j in visited]
+        assemble = partial(_with_local_weights, controller, visited)
+        if tuners:
+            yield from _descent(tuners, assemble, lambda t: t.regional_costs[visited], first, left)
 
-    regional = first
-    while log.left and tuners:
-        for tuner, cost in zip(tuners, regional[visited], strict=True):
-            tuner.tell(cost)
-        parts = [tuner.ask() if log.left > 1 else tuner.progress().current for tuner in tuners]
-        regional = log.run(assembled(parts)).regional_costs
-    return log.result()
+    return run_steps(steps(), test, weights)
 
 
 def tune_uniform(
@@ -201,7 +116,7 @@ def tune_uniform(
     *,
     experiments: int = 200,
     seed: checks.Seed = None,
-) -> Refinement:
+) -> Trials:
     """The usual baseline: one diagonal weighting for the whole map, tuned on the real plant.
 
     It starts from Bryson's rule, and has so few parameters that it can take long steps.
@@ -219,16 +134,33 @@ def tune_uniform(
 
     Returns
     -------
-    Refinement
+    Trials
     """
-    log, start = _Log(test, weights, experiments), uniform_start(plant)
+    start, left = uniform_start(plant), checks.whole("experiments", experiments) - 1
     diagonals = {"Q": start.Q[0].diagonal(), "R": start.R[0].diagonal(), "Q_e": start.Q_e[0]}
     tuner = Optimiser(diagonals, step=0.4, probe=0.3, seed=seed)
-    while log.left:
-        is_last = log.left == 1
-        part = tuner.progress().current if is_last else tuner.ask()
-        tuner.tell(log.run(start.with_weights(**part)).cost)
-    return log.result()
+
+    def steps() -> Steps:
+        first = yield start
+        yield from _descent(
+            [tuner], lambda parts: start.with_weights(**parts[0]), lambda t: [t.cost], first, left
+        )
+
+    return run_steps(steps(), test, weights)
+
+
+def _descent(
+    tuners: list[Optimiser],
+    assemble: Callable[[list[Weights]], GainScheduledMPC],
+    costs: Callable[[Trial], Sequence[float] | Floats],
+    trial: Trial,
+    experiments: int,
+) -> Steps:
+    """Go on from the `trial` of the tuners' starts. The last experiment tests their iterates."""
+    for left in range(experiments, 0, -1):
+        for tuner, cost in zip(tuners, costs(trial), strict=True):
+            tuner.tell(cost)
+        trial = yield assemble([t.ask() if left > 1 else t.progress().current for t in tuners])
 
 
 def uniform_start(plant: ScheduledPlant) -> GainScheduledMPC:
@@ -240,3 +172,12 @@ def _local_weights(controller: GainScheduledMPC, region: int) -> Weights:
     Q = controller.Q[region]
     Q = Q + _FLOOR * (Q.diagonal().mean() or 1.0) * np.eye(len(Q))
     return {"Q": Q, "R": controller.R[region], "Q_e": controller.Q_e[region]}
+
+
+def _with_local_weights(
+    controller: GainScheduledMPC, regions: list[int], parts: list[Weights]
+) -> GainScheduledMPC:
+    stacks = {name: getattr(controller, name).copy() for name in ("Q", "R", "Q_e")}
+    for name, stack in stacks.items():
+        stack[regions] = [part[name] for part in parts]
+    return controller.with_weights(**stacks)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import vector
 from controltune.scheduling.controller import GainScheduledMPC
-from controltune.scheduling.trials import Test, Trial, run_trial
-from oocopula.toolkit import plots
+from controltune.scheduling.plots import plot_trials
+from controltune.scheduling.trials import Steps, Test, Trial, Trials, run_steps
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import Result, text_table
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, text_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class OnlineSelection(Result):
+class OnlineSelection(Result, Tabular):
     """The online tests of m controllers, in their offline order.
+
+    Its table has each controller's `cost`, and the `lowest` up to its offline rank.
 
     Attributes
     ----------
@@ -27,10 +29,15 @@ class OnlineSelection(Result):
         Each controller's test.
     weights : array
         The price of each output's integral of absolute error.
+    history : Trials
+        The tests' total costs, and the best of them.
     """
 
     trials: tuple[Trial, ...]
     weights: Floats
+    history: Trials = field(metadata=HIDDEN)
+
+    _index = "rank"
 
     @property
     def costs(self) -> Floats:
@@ -40,12 +47,12 @@ class OnlineSelection(Result):
     @property
     def best_rank(self) -> int:
         """The offline rank, from 1, of the controller with the lowest total cost."""
-        return int(self.costs.sum(axis=1).argmin()) + 1
+        return max(self.history.leaders)
 
     @property
     def best(self) -> GainScheduledMPC:
         """The controller with the lowest total cost."""
-        return self.trials[self.best_rank - 1].controller
+        return self.history.controller
 
     def counterfactual(self) -> Floats:
         """The lowest total cost that testing only the first m would have found, for m = 1, 2...
@@ -54,7 +61,7 @@ class OnlineSelection(Result):
         -------
         array
         """
-        return np.minimum.accumulate(self.costs.sum(axis=1))
+        return self.history.lowest
 
     def composite(self) -> GainScheduledMPC:
         """One controller, with each region's weights from the test that did best there (6.4).
@@ -64,29 +71,19 @@ class OnlineSelection(Result):
         GainScheduledMPC
         """
         regional = np.array([trial.regional_costs for trial in self.trials])
-        controller, to_beat = self.best, regional[self.best_rank - 1]
-        winners = np.where(regional.min(axis=0) < to_beat, regional.argmin(axis=0), -1)
-        for winner in set(winners.tolist()) - {-1}:
-            controller = controller.adopt(
-                self.trials[winner].controller, np.flatnonzero(winners == winner)
-            )
+        controller, to_beat = self.best, self.history.best.regional_costs
+        beaten, winners = regional.min(axis=0) < to_beat, regional.argmin(axis=0)
+        for winner in np.unique(winners[beaten]):
+            regions = np.flatnonzero(beaten & (winners == winner))
+            controller = controller.adopt(self.trials[winner].controller, regions)
         return controller
 
-    def to_frame(self) -> Any:
-        """A table of each controller's cost, and of the lowest up to its offline rank.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
-        columns = {"cost": self.costs.sum(axis=1), "lowest": self.counterfactual()}
-        return pd.DataFrame(columns, pd.RangeIndex(1, len(self.trials) + 1, name="rank"))
+    def _columns(self) -> dict[str, Any]:
+        ranks = range(1, len(self.trials) + 1)
+        return {"rank": ranks, "cost": self.history.costs, "lowest": self.history.lowest}
 
     def __str__(self) -> str:
-        columns = self.costs.sum(axis=1).tolist(), self.counterfactual().tolist()
-        rows = zip(range(1, len(self.trials) + 1), *columns, strict=True)
+        rows = zip(*self._columns().values(), strict=True)
         return text_table(["offline rank m", "online cost", "best of the first m"], rows)
 
     def plot(self, ax: Any = None, cycle: int = 0, **others: Trial) -> Any:
@@ -105,21 +102,7 @@ class OnlineSelection(Result):
         -------
         matplotlib axes
         """
-        if len(self.weights) != 2:
-            raise ValueError("this plot is for two outputs")
-        ax, iae = plots.axes(ax), np.array([trial.iae[cycle] for trial in self.trials])
-        ax.plot(*iae.T, "o", markersize=4, label="tuned offline")
-        for rank, place in enumerate(iae, 1):
-            ax.annotate(rank, place, xytext=(3, 3), textcoords="offset points", fontsize=8)
-        for name, trial in others.items():
-            ax.plot(*trial.iae[cycle], "*", markersize=12, label=plots.literal(name))
-        across, up = np.meshgrid(np.linspace(*ax.get_xlim()), np.linspace(*ax.get_ylim()))
-        cost = self.weights[0] * across + self.weights[1] * up
-        ax.clabel(ax.contour(across, up, cost, colors="0.7", linewidths=0.7, zorder=0), fontsize=7)
-        first, second = map(plots.literal, self.best.plant.output_names)
-        ax.set(xlabel=f"IAE of {first}", ylabel=f"IAE of {second}")
-        ax.legend(fontsize=8)
-        return ax
+        return plot_trials(self.trials, self.weights, cycle, others, ax)
 
 
 def select_online(
@@ -141,7 +124,14 @@ def select_online(
     OnlineSelection
         With the `best` controller, and what fewer tests would have found.
     """
-    trials = tuple(run_trial(controller, test, weights) for controller in controllers)
+    trials: list[Trial] = []
+
+    def steps() -> Steps:
+        for controller in controllers:
+            trials.append((yield controller))
+
+    history = run_steps(steps(), test, weights)
     if not trials:
         raise ValueError("controllers must hold at least one controller")
-    return OnlineSelection(trials, vector("weights", weights, trials[0].iae.shape[1]))
+    prices = vector("weights", weights, history.controller.plant.outputs)
+    return OnlineSelection(tuple(trials), prices, history)

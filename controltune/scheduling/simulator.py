@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import entry
 from controltune.performance.responses import Response
 from controltune.scheduling.controller import GainScheduledMPC, close_loop
@@ -16,6 +15,7 @@ from controltune.scheduling.evidence import samples
 from controltune.scheduling.history import band_of, remember
 from controltune.scheduling.law import UNDECIDED, UNSOLVED, Law, control_step
 from controltune.scheduling.prediction import LearnedModel
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # A replay that strays this many times further than its record has diverged. It is NaN from there

@@ -1,16 +1,18 @@
-"""One test of one controller, and its cost."""
+"""Tests of controllers on the real plant, and their costs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import positive_vector
 from controltune.performance.responses import Response
 from controltune.scheduling.controller import GainScheduledMPC
+from oocopula.optimisation.history import History
+from oocopula.optimisation.strategies import Procedure, run_experiments
+from oocopula.toolkit.arrays import positive_vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import HIDDEN, Result
 
@@ -43,6 +45,38 @@ class Trial(Result):
     def cost(self) -> float:
         """The cost over all the cycles."""
         return float(self.costs.sum())
+
+
+# A way to tune, which yields each controller to test and is sent its trial.
+Steps = Generator[GainScheduledMPC, Trial, None]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Trials(History[Trial]):
+    """Controllers tested on the real plant. Its table has each `cost`, and the `lowest` so far.
+
+    Attributes
+    ----------
+    costs : array
+        The cost of each experiment in turn.
+    best_cost : float
+    best : Trial
+        The best test.
+    """
+
+    best: Trial
+
+    @property
+    def controller(self) -> GainScheduledMPC:
+        """The controller of the best test."""
+        return self.best.controller
+
+
+def run_steps(steps: Steps, test: Test, weights: ArrayLike) -> Trials:
+    """Test each controller that `steps` yields."""
+    procedure = Procedure(steps, lambda trial: trial.cost)
+    found = run_experiments(procedure, lambda controller: run_trial(controller, test, weights))
+    return Trials.of(found.costs, found.leaders)
 
 
 def run_trial(controller: GainScheduledMPC, test: Test, weights: ArrayLike) -> Trial:

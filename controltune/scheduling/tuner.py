@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import numbers, positive_vector
 from controltune.performance.responses import Response
 from controltune.scheduling.controller import GainScheduledMPC, NoController
 from controltune.scheduling.designs import Designs, merit
@@ -17,13 +16,14 @@ from controltune.scheduling.evidence import REACH, Evidence
 from controltune.scheduling.plant import ScheduledPlant
 from controltune.scheduling.prediction import MAX_LAGS
 from controltune.scheduling.records import make_record
-from controltune.scheduling.refinement import Refinement, uniform_start
+from controltune.scheduling.refinement import uniform_start
 from controltune.scheduling.simulator import LearnedSimulator
-from controltune.scheduling.trials import Test, Trial, as_records, score_records
+from controltune.scheduling.trials import Test, Trial, Trials, as_records, score_records
 from oocopula.optimisation.evolution import Evolution, minimise
+from oocopula.optimisation.strategies import Strategy, run_experiments
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import numbers, positive_vector
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.results import plain
 from oocopula.toolkit.seeds import root_seed, stream_seed
 from oocopula.toolkit.storage import FilePath, Format, locked
@@ -42,7 +42,7 @@ NEAR_SEARCH = (0.12, 2)
 SETBACK = 1.02
 
 
-class LearningTuner:
+class LearningTuner(Strategy[Trial]):
     """Tune a gain-scheduled MPC from a few tests, one `ask` and `tell` at a time.
 
     The first four tests are of `start`, and of its weights scattered at random. From then on, a
@@ -80,8 +80,6 @@ class LearningTuner:
     ----------
     costs : list of float
         The cost of each test in turn, which is inf if it failed.
-    best : Trial or None
-        The best test so far, with its `controller`.
 
     Examples
     --------
@@ -110,6 +108,7 @@ class LearningTuner:
         seed: checks.Seed = None,
         path: FilePath | None = None,
     ) -> None:
+        super().__init__()
         self.plant, self.weights = plant, positive_vector("weights", weights, plant.outputs)
         self.start = uniform_start(plant) if start is None else start
         if not self.start.plant.same_as(plant):
@@ -120,8 +119,6 @@ class LearningTuner:
         self.bands = checks.choice("bands", bands, (True, False))
         self.seed = root_seed(seed)
 
-        self.costs: list[float] = []
-        self.best: Trial | None = None
         self._best_records: list[Response] = []
         self._evidence: Evidence | None = None
         self._aims = np.full(plant.outputs, np.inf)
@@ -132,6 +129,11 @@ class LearningTuner:
         self._path = None if path is None else Path(path).resolve()
         self._saves = 0
         self._save()
+
+    @property
+    def best(self) -> Trial | None:
+        """The best test so far, with its `controller`; None until one has run to its end."""
+        return self._best if self._best and self._best.cost < np.inf else None
 
     def ask(self) -> GainScheduledMPC:
         """The controller to test next, ready for a new run. It is the same one until `tell`.
@@ -179,14 +181,14 @@ class LearningTuner:
             self._begin(trial, found)
         if self._evidence is not None:
             self._evidence.add(found)
-        rank = merit(trial, self._aims)
-        if rank < (np.inf if self.best is None else merit(self.best, self._aims)):
-            self.best, self._best_records = trial, found
+        self._record(trial, trial.cost)
+        if trial is self.best:
+            self._best_records = found
         if tested is self._asked:
+            rank = merit(trial, self._aims)
             if self._point is not None and rank < SETBACK * self._centre_merit:
                 self._centre, self._centre_merit = self._point, min(rank, self._centre_merit)
             self._asked = None
-        self.costs.append(trial.cost)
         self._save()
         return trial
 
@@ -210,16 +212,19 @@ class LearningTuner:
         designs = self.designs()
         return None if designs is None else designs.simulator
 
-    def result(self) -> Refinement:
+    def result(self) -> Trials:
         """The best test so far, and the cost of every test.
 
         Returns
         -------
-        Refinement
+        Trials
         """
         if self.best is None:
             raise ValueError(f"none of the {len(self.costs)} test(s) so far ran to its end")
-        return Refinement(self.best, np.array(self.costs))
+        return Trials.of(self.costs, self._leaders)
+
+    def _beats_best(self, kept: Trial, cost: float) -> bool:
+        return merit(kept, self._aims) < (merit(self.best, self._aims) if self.best else np.inf)
 
     def _is_scattering(self) -> bool:
         return bool(np.isfinite(self.costs).sum() < FIRST_TESTS)
@@ -330,13 +335,15 @@ class LearningTuner:
         start = GainScheduledMPC.from_dict(fields["settings"]["start"])
         plant = start.plant
         tuner = cls(plant, **(fields["settings"] | {"start": start}))
-        tuner._saves, tuner.costs = fields["saves"], [float(cost) for cost in fields["costs"]]
+        tuner._saves = fields["saves"]
+        tuner.costs = numbers("costs", fields["costs"], infinite=True).tolist()
         tuner._aims = positive_vector("aims", fields["aims"], plant.outputs, infinite=True)
         if fields["best"] is not None:
             tuner._evidence = Evidence.from_dict(plant, fields["evidence"])
             records = [make_record(plant, **record) for record in fields["best_records"]]
-            best = GainScheduledMPC.from_dict(fields["best"])
-            tuner.best, tuner._best_records = score_records(best, records, tuner.weights), records
+            best = score_records(GainScheduledMPC.from_dict(fields["best"]), records, tuner.weights)
+            tuner._resume(tuner.costs, best, best.cost)
+            tuner._best_records = records
         tuner._asked = fields["asked"] and GainScheduledMPC.from_dict(fields["asked"])
         tuner._point, tuner._centre = (
             fields[name] and numbers(name, fields[name]) for name in ("point", "centre")
@@ -358,7 +365,7 @@ def tune_learned(
     path: FilePath | None = None,
     progress: bool = True,
     **options: Any,
-) -> Refinement:
+) -> Trials:
     """Run a `LearningTuner` on a test that Python can call.
 
     Parameters
@@ -380,7 +387,7 @@ def tune_learned(
 
     Returns
     -------
-    Refinement
+    Trials
         The best `controller`, and the `costs` of the tests.
     """
     experiments = checks.whole("experiments", experiments)
@@ -394,8 +401,5 @@ def tune_learned(
             raise ValueError(f"{path} holds another tuning. What differs: {names}")
     else:
         tuner = LearningTuner(plant, weights, path=path, **options)
-    with progress_bar("tests", experiments - len(tuner.costs), unit="test", show=progress) as bar:
-        while len(tuner.costs) < experiments:
-            tuner.tell(as_records(test(tuner.ask())))
-            bar.update()
+    run_experiments(tuner, lambda asked: as_records(test(asked)), experiments, progress=progress)
     return tuner.result()

@@ -9,14 +9,15 @@ import numpy as np
 from oocopula.optimisation.spaces import Space
 from oocopula.optimisation.study import Record
 from oocopula.toolkit.checks import Floats
+from oocopula.toolkit.results import Tabular
 
 # A run keeps its first calls only, so that memory does not grow with a budget of millions.
 MAX_CALLS = 100_000
 _STAGES = ("pilot", "search", "ranking", "tests", "comparison", "interrupted")
 
 
-class Calls:
-    """The parameters and the results of each call, up to the first `MAX_CALLS`.
+class Calls(Tabular):
+    """The stage, the parameters and the quantities of each call, up to the first `MAX_CALLS`.
 
     Parameters
     ----------
@@ -55,14 +56,14 @@ class Calls:
             parts.append(np.column_stack([stages, *columns, called]))
         return np.vstack(parts)[:MAX_CALLS]
 
-    def to_frame(self) -> Any:
-        """A pandas frame with each call's `stage`, parameters and quantities."""
-        import pandas as pd
-
+    def _columns(self) -> dict[str, Any]:
         stages, values, points = np.split(self.table(), [1, 1 + len(self._names)], axis=1)
-        parts = [
-            pd.DataFrame({"stage": np.array(_STAGES)[stages[:, 0].astype(int)]}),
-            pd.DataFrame(self._space.columns(points)),
-            pd.DataFrame(values, columns=list(self._names)),
-        ]
-        return pd.concat(parts, axis=1)
+        columns = {"stage": np.array(_STAGES)[stages[:, 0].astype(int)]}
+        for name, column in [
+            *self._space.columns(points).items(),
+            *zip(self._names, values.T, strict=True),
+        ]:
+            while name in columns:  # a parameter may be called "stage", or share a quantity's name
+                name += "_"
+            columns[name] = column
+        return columns

@@ -12,13 +12,12 @@ from oocopula.optimisation.evaluation import Evaluator, Request, joined, rows_of
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.halving import FINALISTS, Leaders
 from oocopula.optimisation.plans import Plan
+from oocopula.optimisation.plots import plot_progress as plot_progress
 from oocopula.optimisation.study import Record
 from oocopula.sequential import evidence
 from oocopula.sequential.pass_rate import PassRateTest
 from oocopula.sequential.sample_sizes import fewest_tests, tightest_threshold
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
-from oocopula.toolkit.results import at_least
 
 # The two kinds of test draw from different streams, so that a threshold found by one run can be
 # given to another with the same seed.
@@ -170,22 +169,3 @@ def _queue(leaders: Leaders) -> list[int]:
     if leaders.safer is None:
         return np.repeat(places[:FINALISTS], 2).tolist()
     return 2 * list(dict.fromkeys([_LEADER, leaders.safer, *places]))[:FINALISTS]
-
-
-def plot_progress(progress: Record, probability: float, confidence: float, ax: Any = None) -> Any:
-    """Draw a `Verdict`'s progress, on `ax` or on new axes, and return the axes."""
-    ax, level = axes(ax), f"at {at_least(confidence)} confidence"
-    if "pass_rate" in progress:
-        ax.plot(progress["tests"], progress["pass_rate"], marker=".")
-        ax.axhline(probability, color="0.3", linestyle="--", label="wanted")
-        ax.set(ylabel=f"pass rate certified {level}", ylim=(0, 1))
-        ax.legend(loc="lower right")
-    else:
-        ax.plot(progress["tests"], progress["threshold"], marker=".")
-        ax.set(ylabel=f"threshold certified {level}", xscale="log")
-        ax.set_xlim(progress["tests"][0] / 1.2, 1.2 * progress["tests"][-1])
-        ticks = np.geomspace(progress["tests"][0], progress["tests"][-1], 4).round()
-        ax.set_xticks(ticks, [f"{tests:,.0f}" for tests in ticks])
-        ax.set_xticks([], minor=True)
-    ax.set_xlabel("tests on fresh draws")
-    return ax

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 import oocopula
-from oocopula.toolkit import plots
+from oocopula.optimisation.plots import plot_pairs
 from oocopula.toolkit.checks import Floats, Seed
-from oocopula.toolkit.results import HIDDEN, Result
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, paragraphs, text_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ProxyDependence(Result):
+class ProxyDependence(Result, Tabular):
     """How a proxy and an outcome go together, over independent candidates.
 
     Attributes
@@ -28,7 +29,9 @@ class ProxyDependence(Result):
         ranks a worse proxy gives a better chance of beating the median outcome. No contradiction
         is no proof.
     proxy, outcome : array
-        The pairs.
+        The pairs, which are also its table.
+    region : int or None
+        The one region in which the candidates differed, if they were alike in the others.
     """
 
     tau: float
@@ -36,6 +39,7 @@ class ProxyDependence(Result):
     contradicted: bool
     proxy: Floats = field(metadata=HIDDEN)
     outcome: Floats = field(metadata=HIDDEN)
+    region: int | None = None
 
     def __str__(self) -> str:
         low, high = np.floor(100 * self.tau_interval[0]), np.ceil(100 * self.tau_interval[1])
@@ -45,16 +49,8 @@ class ProxyDependence(Result):
             f" outcome is {self.tau:.2f} ({low / 100:.2f} to {high / 100:.2f}).{misleads}"
         )
 
-    def to_frame(self) -> Any:
-        """The pairs as a table, with the columns `proxy` and `outcome`.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
-        return pd.DataFrame({"proxy": self.proxy, "outcome": self.outcome})
+    def _columns(self) -> dict[str, Any]:
+        return {"proxy": self.proxy, "outcome": self.outcome}
 
     def certify(self, *, threshold: float, n: int, m: int = 1, **options: Any) -> Any:
         """Bound the chance that one of the m best-scored of n candidates meets a threshold.
@@ -82,11 +78,68 @@ class ProxyDependence(Result):
         -------
         Axes
         """
-        ax = plots.axes(ax)
-        ax.plot(self.proxy, self.outcome, ".")
-        ax.set(xlabel="proxy", ylabel="outcome")
-        ax.set_title(f"Kendall's tau = {self.tau:.2f}", fontsize=10)
-        return ax
+        return plot_pairs(self.proxy, self.outcome, self.tau, ax)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegionalDependence(Result, Tabular):
+    """A proxy's dependence, for candidates that have settings of their own in each region.
+
+    Its table has a row for whole candidates, and one for each region that was varied alone.
+
+    Attributes
+    ----------
+    whole : ProxyDependence
+        For whole candidates.
+    regions : tuple of ProxyDependence
+        For each region that was varied alone.
+    confidence : float
+        All of the intervals and verdicts hold together with this probability.
+    """
+
+    whole: ProxyDependence
+    regions: tuple[ProxyDependence, ...]
+    confidence: float
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether any of the pairs reject that a better proxy is never worse."""
+        return any(pairs.contradicted for pairs in (self.whole, *self.regions))
+
+    def _columns(self) -> dict[str, Any]:
+        rows = self.whole, *self.regions
+        return {
+            "region": ["all", *(pairs.region for pairs in self.regions)],
+            "tau": [pairs.tau for pairs in rows],
+            "lower": [pairs.tau_interval[0] for pairs in rows],
+            "upper": [pairs.tau_interval[1] for pairs in rows],
+            "contradicted": [pairs.contradicted for pairs in rows],
+        }
+
+    def __str__(self) -> str:
+        rows = [
+            [region, f"{tau:.2f}", f"{low:.2f} to {high:.2f}", "yes" if misleads else "not shown"]
+            for region, tau, low, high, misleads in zip(*self._columns().values(), strict=True)
+        ]
+        return paragraphs(
+            f"The proxy against the outcome, over {len(self.whole.outcome):,} independent"
+            f" candidates, at {at_least(self.confidence)} confidence over the whole table:",
+            text_table(["region varied", "Kendall's tau", "interval", "proxy misleads"], rows),
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        """Plot the outcome against the proxy, for whole candidates.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default a new figure is made.
+
+        Returns
+        -------
+        Axes
+        """
+        return self.whole.plot(ax)
 
 
 def proxy_dependence(
@@ -114,3 +167,12 @@ def proxy_dependence(
     contradicted = bool(kendall.tau_upper < 0 or check.contradicted)
     interval = kendall.tau_lower, kendall.tau_upper
     return ProxyDependence(kendall.tau, interval, contradicted, proxy, outcome)
+
+
+def regional_dependence(
+    whole: tuple[Floats, Floats], regions: Mapping[int, tuple[Floats, Floats]], confidence: float
+) -> RegionalDependence:
+    """The `proxy_dependence` of several sets of (proxy, outcome), which share the error equally."""
+    each = 1 - (1 - confidence) / (1 + len(regions))
+    alone = [replace(proxy_dependence(*pairs, each), region=k) for k, pairs in regions.items()]
+    return RegionalDependence(proxy_dependence(*whole, each), tuple(alone), confidence)

@@ -10,13 +10,21 @@ import numpy as np
 
 from oocopula.numerics.binomial import share_interval
 from oocopula.optimisation.calls import Calls
-from oocopula.optimisation.certification import plot_progress
 from oocopula.optimisation.dependence import ProxyDependence
 from oocopula.optimisation.goals import Goal
+from oocopula.optimisation.plots import plot_progress
 from oocopula.optimisation.study import Record
 from oocopula.sequential.statements import at_most
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import HIDDEN, Result, at_least, format_number, paragraphs, text_table
+from oocopula.toolkit.results import (
+    HIDDEN,
+    Result,
+    Tabular,
+    at_least,
+    format_number,
+    paragraphs,
+    text_table,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,8 +78,10 @@ class StartComparison(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Optimum(Result):
+class Optimum(Result, Tabular):
     """The best parameters found and their certificate, which holds only if `certified`.
+
+    Its table has the first 100,000 calls: their stage, parameters and quantities.
 
     Attributes
     ----------
@@ -162,14 +172,8 @@ class Optimum(Result):
             return f"Draws that gave NaN or inf stood in the way. {remedy}"
         return f"The threshold stood in the way; leave it out to certify the tightest. {remedy}"
 
-    def to_frame(self) -> Any:
-        """The first 100,000 calls as a table: their stage, parameters and quantities.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        return self.calls.to_frame()
+    def _columns(self) -> dict[str, Any]:
+        return self.calls._columns()
 
     def plot(self, ax: Any = None) -> Any:
         """Plot how the certificate tightened as the tests went on.

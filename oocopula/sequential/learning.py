@@ -14,19 +14,21 @@ from oocopula.gaussian.bound import lower_bound
 from oocopula.gaussian.confidence import alpha_width, rho_estimate, rho_width
 from oocopula.sequential.outcomes import Criterion
 from oocopula.sequential.partial import keeping_partial
+from oocopula.sequential.plots import plot_bound
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
 from oocopula.toolkit.progress import progress_bar
-from oocopula.toolkit.results import HIDDEN, Result, at_least, paragraphs
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, paragraphs
 from oocopula.toolkit.seeds import own_generator
 
 Sampler = Callable[[np.random.Generator, int], Any]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Learning(Result):
+class Learning(Result, Tabular):
     """A run of the thesis' Algorithm 7.1. Its claims rest on the thesis' assumptions.
+
+    Its table has the pairs drawn, with the `bound` after each. That is NaN after the stop.
 
     Attributes
     ----------
@@ -87,17 +89,9 @@ class Learning(Result):
             "sequential.select needs neither.",
         )
 
-    def to_frame(self) -> Any:
-        """The pairs drawn as a table, with the `bound` after each. It is NaN after the stop.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
-        pairs = pd.DataFrame({"proxy": self.proxy, "outcome": self.outcome})
-        return pairs.assign(bound=pd.Series(self.history))
+    def _columns(self) -> dict[str, Any]:
+        bound = np.pad(self.history, (0, self.drawn - self.history.size), constant_values=np.nan)
+        return {"proxy": self.proxy, "outcome": self.outcome, "bound": bound}
 
     def plot(self, ax: Any = None) -> Any:
         """Plot the bound against the number of pairs drawn.
@@ -111,12 +105,7 @@ class Learning(Result):
         -------
         Axes
         """
-        ax = axes(ax)
-        ax.plot(np.arange(1, self.history.size + 1), self.history, label="bound (5.46)")
-        ax.axhline(1 - self.delta, color="0.3", linestyle="--", label="1 - delta")
-        ax.set(xlabel="pairs drawn", ylabel="lower bound on success", ylim=(0, 1))
-        ax.legend(loc="lower right")
-        return ax
+        return plot_bound(self.history, self.delta, ax)
 
 
 def learn(

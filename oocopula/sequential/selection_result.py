@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from oocopula.sequential import evidence
+from oocopula.sequential.plots import plot_attempts
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
-from oocopula.toolkit.results import HIDDEN, Result, at_least, paragraphs
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, paragraphs
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +35,7 @@ class Attempt(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection(Result):
+class Selection(Result, Tabular):
     """The certified candidate or, failing that, the one with the highest `lower_bound`.
 
     Attributes
@@ -53,7 +53,8 @@ class Selection(Result):
     scored, tested : int
         The calls of `score` and of `test`.
     history : tuple of Attempt
-        Each attempt to certify a candidate. `to_frame` gives them as a table.
+        Each attempt to certify a candidate. The table has each one's `candidate`, `tests` and
+        `passes`.
     candidates, scores
         All that `select` scored.
     """
@@ -93,17 +94,12 @@ class Selection(Result):
             f"{len(self.history):,} of them.",
         )
 
-    def to_frame(self) -> Any:
-        """A pandas frame with each attempt's `candidate`, `tests` and `passes`.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
-        rows = [(one.candidate, one.passed.size, int(one.passed.sum())) for one in self.history]
-        return pd.DataFrame(rows, columns=["candidate", "tests", "passes"])
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "candidate": [attempt.candidate for attempt in self.history],
+            "tests": [attempt.passed.size for attempt in self.history],
+            "passes": [int(attempt.passed.sum()) for attempt in self.history],
+        }
 
     def plot(self, ax: Any = None) -> Any:
         """Plot the certified pass rate against the tests done, with a curve for each attempt.
@@ -117,12 +113,5 @@ class Selection(Result):
         -------
         Axes
         """
-        ax, done = axes(ax), 0
-        for attempt in self.history:
-            ax.plot(done + 1 + np.arange(attempt.passed.size), attempt.lower_bounds(), color="C0")
-            done += attempt.passed.size
-        ax.axhline(self.probability, color="0.3", linestyle="--", label="wanted")
-        ax.set(xlabel="tests", ylim=(0, 1))
-        ax.set_ylabel(f"pass rate certified at {at_least(self.confidence)} confidence")
-        ax.legend(loc="lower right")
-        return ax
+        bounds = [attempt.lower_bounds() for attempt in self.history]
+        return plot_attempts(bounds, self.probability, self.confidence, ax)

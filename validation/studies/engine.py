@@ -1,16 +1,17 @@
 """The engine and its controller against independent routes, and the study of chapter 6."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from controltune import engine, scheduling
-from controltune.engine.methods import WEIGHTS, Bench, tune_by_learning
+from controltune.engine.methods import WEIGHTS, engine_test, tune_by_learning
 from controltune.engine.report import HELD_OUT, TUNING, EngineStudy
 from controltune.engine.study import assign_roles, compare
 from controltune.scheduling.refinement import uniform_start
-from controltune.scheduling.trials import run_trial
+from controltune.scheduling.trials import Test, run_trial
 from controltune.scheduling.tuner import FIRST_TESTS, NEAR_SEARCH, POPULATION, WIDE_SEARCH
 from oocopula.optimisation.evolution import Evolution, minimise
 from oocopula.toolkit.checks import Floats
@@ -119,27 +120,29 @@ def ablation(found: EngineStudy, wltc: engine.DriveCycle, seed: int) -> dict[str
     """Add the method's parts one at a time, with 12 tests each. The aim then completes it."""
     plant, roles = found.controller.plant, assign_roles(wltc)
     tuning = [engine.operating_points(cycle) for cycle, role in roles if role == TUNING]
-    benches = {name: Bench(tuning, own_generator(seed, "learned")) for name in ("weights", *PARTS)}
-    tune_weights_alone(plant, benches["weights"], 12)
-    for name, options in PARTS.items():
-        tune_by_learning(plant, benches[name], 12, **options)
-    controllers = {name: bench.best.controller for name, bench in benches.items()}
+    controllers = {}
+    for name in ("weights", *PARTS):
+        rng = own_generator(seed, "learned")
+        tune = partial(tune_by_learning, **PARTS[name]) if name in PARTS else tune_weights_alone
+        controllers[name] = tune(plant, engine_test(tuning, rng), rng, 12).result().controller
     controllers["baseline"] = found.best["baseline"].controller
     held_out = [
         compare(controllers, cycle, role, seed) for cycle, role in roles if role == HELD_OUT
     ]
     iae = {name: np.sum([c.iae[name] for c in held_out], axis=0) for name in controllers}
     figures = {}
-    for name in benches:
+    for name in ("weights", *PARTS):
         figures[f"with {name}: saved"] = 1 - iae[name] @ WEIGHTS / (iae["baseline"] @ WEIGHTS)
         shares = iae[name] / iae["baseline"]
         figures[f"with {name}: boost error"], figures[f"with {name}: EGR error"] = shares
     return figures
 
 
-def tune_weights_alone(plant: scheduling.ScheduledPlant, bench: Bench, experiments: int) -> None:
+def tune_weights_alone(
+    plant: scheduling.ScheduledPlant, test: Test, rng: np.random.Generator, experiments: int
+) -> scheduling.LearningTuner:
     """Score the baseline's own kind of controller on the learned simulator, and test the best."""
-    tuner, point = scheduling.LearningTuner(plant, WEIGHTS, seed=bench.rng), np.full(8, 0.5)
+    tuner, point = scheduling.LearningTuner(plant, WEIGHTS, seed=rng), np.full(8, 0.5)
 
     def controller(point: Floats) -> scheduling.GainScheduledMPC:
         Q, R, Q_e = np.split(10 ** (6 * point - 4), [4, 6])
@@ -149,11 +152,12 @@ def tune_weights_alone(plant: scheduling.ScheduledPlant, bench: Bench, experimen
         assert designs is not None
         return np.array([run_trial(controller(p), designs.simulator, WEIGHTS).cost for p in points])
 
-    for test in range(experiments):
+    for number in range(experiments):
         if (designs := tuner.designs()) is None:
-            tuner.tell(bench(tuner.ask()))
+            tuner.tell(test(tuner.ask()))
             continue
-        spread, generations = WIDE_SEARCH if test == FIRST_TESTS else NEAR_SEARCH
-        evolution = Evolution(point, spread, POPULATION, bench.rng, balanced=True)
+        spread, generations = WIDE_SEARCH if number == FIRST_TESTS else NEAR_SEARCH
+        evolution = Evolution(point, spread, POPULATION, rng, balanced=True)
         point = minimise(scores, evolution, generations).point
-        tuner.tell(bench(controller(point)), controller(point))
+        tuner.tell(test(controller(point)), controller(point))
+    return tuner

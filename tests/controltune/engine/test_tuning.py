@@ -1,6 +1,5 @@
 """Calibration, offline tuning, selection, refinement and the study, on the engine."""
 
-import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,13 +9,9 @@ import pytest
 import controltune as ct
 from controltune import engine, scheduling
 from controltune.commands import main
-from controltune.engine import rig, study
 from controltune.engine.experiments import set_points
 from controltune.engine.parameters import SENSOR_NOISE
 from controltune.preference import THESIS_IAE, THESIS_STEP
-from controltune.scheduling import controller, law, tuner
-from controltune.scheduling.dependence import ScorePairs
-from controltune.scheduling.refinement import uniform_start
 from validation.engine_reference import reference_drive
 
 WEIGHTS = THESIS_IAE.weights
@@ -61,22 +56,15 @@ def test_a_closed_loop_matches_a_python_loop_over_daqp(plant, R):
     assert np.abs(record.u - plant.maps(points)[1]).max() == pytest.approx(15)
 
 
-def test_a_run_resumes_where_a_step_was_left_to_daqp(plant, monkeypatch):
-    mpc = uniform_start(plant)
-    expected = sprint(mpc)
-
-    steps = itertools.count()
-
-    def doubt_the_hundredth(*arguments):
-        mode = law.call_control_step(*arguments)
-        return law.UNDECIDED if next(steps) == 100 else mode
-
-    monkeypatch.setattr(rig, "_drive", rig._drive.py_func)
-    monkeypatch.setattr(rig, "control_step", doubt_the_hundredth)
-    monkeypatch.setattr(controller, "take_step", lambda *_, begun: law.RELAXED)
+def test_a_run_goes_on_through_steps_that_only_daqp_can_settle(plant):
+    """Weights this far apart leave the compiled solver in doubt at about a tenth of the steps."""
+    mpc = scheduling.GainScheduledMPC(plant, 1e-6, 1e-8, 1e3)
     record = sprint(mpc)
-    assert record.u == pytest.approx(expected.u) and record.x == pytest.approx(expected.x)
-    assert record.relaxed_steps == expected.relaxed_steps + 1
+    steps = [mpc.step(x, point) for x, point in zip(record.x, SPRINT, strict=True)]
+    assert record.u == pytest.approx(np.array(steps), abs=1e-3)
+    valves = np.vstack([plant.maps(SPRINT[:1])[1], record.u[:-1]])
+    open_loop = engine.Engine(noise=0).run(np.hstack([SPRINT, valves]))
+    assert record.x[:-1, :2] == pytest.approx(open_loop.x[1:, :2], rel=0.01)
 
 
 def test_the_meta_cost_is_the_weighted_index_of_steps_from_the_neighbours(plant):
@@ -132,6 +120,16 @@ def test_steps_too_short_to_settle_are_reported(plant):
         scheduling.tune_offline(plant, runs=1, steps=3, seed=0, **SHORT)
 
 
+def test_measuring_dependence_varies_each_occupied_region_alone(candidates):
+    occupancy = np.eye(12)[[1, 5]].sum(axis=0)
+    found = scheduling.measure_dependence(candidates, sprint, WEIGHTS, occupancy=occupancy)
+    assert found.whole.proxy == pytest.approx(candidates.scores[[1, 5]].mean(axis=0))
+    assert [pairs.region for pairs in found.regions] == [1, 5]
+    runs = np.where(np.arange(12) == 5, 3, candidates.ranking()[0])
+    cost = sprint(candidates.controller(runs)).iae @ WEIGHTS
+    assert found.regions[1].outcome[3] == pytest.approx(cost)
+
+
 def test_selection_and_its_counterfactual(candidates):
     controllers = candidates.best(4)
     selection = scheduling.select_online(controllers, sprint, WEIGHTS)
@@ -164,29 +162,14 @@ def test_online_tuning_improves_within_its_budget(plant, method):
         assert len(unvisited) and np.array_equal(found.controller.R[unvisited], start.R[unvisited])
 
 
-@pytest.mark.parametrize(("slope", "contradicted"), [(1, False), (0, False), (-1, True)])
-def test_assumption_6_1_is_rejected_when_a_better_score_is_worse(slope, contradicted):
-    offline, noise = np.random.default_rng(0).normal(size=(2, 400))
-    pairs = ScorePairs.judged(None, offline, slope * offline + noise, 0.05)
-    assert pairs.contradicted == contradicted
-    assert pairs.tau_interval[0] < slope / 2 < pairs.tau_interval[1]
-
-
-@pytest.fixture
-def brief(monkeypatch, plant):
-    """A study with a ready calibration and the shortest searches."""
-    monkeypatch.setattr(study, "calibrate", lambda *_, **__: plant)
-    monkeypatch.setattr(tuner, "WIDE_SEARCH", (0.2, 1))
-
-
-def test_the_study_tunes_on_nothing_that_it_holds_out(brief, tmp_path, capsys):
+def test_the_study_tunes_on_nothing_that_it_holds_out(tmp_path, capsys):
     def run(name, early_speed):
         time = np.arange(0, 1801, 10)
         speed = np.where(time < 1470, early_speed, 90) + 20 * np.sin(time)
         rows = "\n".join(f"{t},{v}" for t, v in zip(time, speed, strict=True))
         (tmp_path / "wltc.csv").write_text(f"time_s,speed_kmh\n{rows}")
         words = ["--wltc", tmp_path / "wltc.csv", "--save", tmp_path / name, "--json"]
-        words += ["--experiments", 5, "--baseline-experiments", 3, "--audit-experiments", 0]
+        words += ["--experiments", 1, "--baseline-experiments", 5, "--audit-experiments", 0]
         assert main(["engine", *map(str, words)]) == 0
         return json.loads(capsys.readouterr().out), (tmp_path / name).read_text()
 
@@ -200,39 +183,30 @@ def test_the_study_tunes_on_nothing_that_it_holds_out(brief, tmp_path, capsys):
     assert slow["improvement"] == pytest.approx(1 - ours / theirs) != fast["improvement"]
 
 
-def test_the_study_counts_every_test_of_each_method(brief, monkeypatch, candidates):
-    def ready(plant, *, trajectories, **_):
-        assert [len(points) for points in trajectories] == [88 * 20, 400 * 20]
-        return candidates
+def test_an_executor_adds_no_method_to_the_study():
+    budgets = {"experiments": 1, "baseline_experiments": 1, "audit_experiments": 0}
+    with ThreadPoolExecutor(1) as pool:
+        found = engine.run_study(executor=pool, **budgets)
+    assert list(found.curves) == ["baseline", "learned"] and found.selection is None
+    assert not found.plot()[2, 1].axison
 
-    def counted(rig, mpc, cycle, seed):
-        driven.append(cycle)
-        return drive(rig, mpc, cycle, seed=seed)
 
-    driven, drive = [], engine.Engine.drive
-    monkeypatch.setattr(study.scheduling, "tune_offline", ready)
-    monkeypatch.setattr(engine.Engine, "drive", counted)
+def test_the_study_reports_every_test_of_each_method():
     extra = engine.DriveCycle("$x_$", [0, 60, 200], [0, 80, 0])
-    budgets = {"experiments": 5, "baseline_experiments": 7, "audit_experiments": 4}
-    found = engine.run_study(cycles=[extra], runs=4, m=2, progress=False, **budgets)
-    # Reports drive whole cycles, and tests drive the operating points of two.
-    tests = sum(not isinstance(cycle, engine.DriveCycle) for cycle in driven) / 2
-    assert tests == 7 + 2 * (5 + 4)
+    budgets = {"experiments": 4, "baseline_experiments": 7, "audit_experiments": 4}
+    found = engine.run_study(cycles=[extra], method="both", runs=2, m=2, progress=False, **budgets)
+    assert (found.audit.tests, len(found.step_dependence.whole.outcome)) == (4, 2)
     counts = {name: len(curve.costs) for name, curve in found.curves.items()}
-    assert counts == {"baseline": 7, "learned": 5, "steps": 5}
+    assert counts == {"baseline": 7, "learned": 4, "steps": 4}
     assert found.curves["baseline"].after(7) == 0
-    assert found.curves["learned"].after(5) == found.improvement
-    assert "$x_$ (held out)" in str(found) and "Assumption 6.1" in str(found)
+    assert found.curves["learned"].after(4) == found.improvement
+    assert found.best["steps"].cost == found.curves["steps"].costs.min()
+    assert "$x_$ (held out)" in str(found) and "over 2 independent" in str(found)
     assert len(found.to_frame()) == 5 * 4
-    assert found.curves["learned"].to_frame()["saved"][5] == found.improvement
+    assert found.curves["learned"].to_frame()["saved"][4] == found.improvement
     assert found.selection.to_frame()["cost"].tolist() == found.curves["steps"].costs[:2].tolist()
     assert found.step_dependence.to_frame()["tau"][0] == found.step_dependence.whole.tau
     found.plot()[0, 0].figure.canvas.draw()
-
-    budgets["audit_experiments"] = 0
-    alone = engine.run_study(cycles=[extra], method="steps", runs=4, m=2, **budgets)
-    assert alone.improvement == found.curves["steps"].after(5)
-    alone.plot()
 
 
 def test_a_few_tests_teach_a_better_controller_than_the_start(plant):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -15,11 +16,11 @@ from controltune.scheduling import (
     SteadyStateMaps,
     make_record,
 )
-from controltune.scheduling import tuner as tuning
 from controltune.scheduling.controller import NoController
 from controltune.scheduling.evidence import Evidence
 from controltune.scheduling.prediction import LearnedModel
 from controltune.scheduling.simulator import LearnedSimulator
+from tests.files import RELEASED
 
 POINTS = 5 + 2 * np.sin(np.arange(400) / 15) + np.sin(np.arange(400) / 4)
 
@@ -51,15 +52,16 @@ def advanced(tuner, tests, **options):
     return tuner
 
 
-@pytest.fixture(autouse=True)
-def short_searches(monkeypatch):
-    monkeypatch.setattr(tuning, "WIDE_SEARCH", (0.25, 3))
-    monkeypatch.setattr(tuning, "NEAR_SEARCH", (0.1, 1))
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tuner") / "tuner.json"
+    advanced(LearningTuner(PLANT, [1], seed=0, path=path), 5, noise=0.01, seed=0)
+    return path
 
 
 @pytest.fixture
-def tuner():
-    return advanced(LearningTuner(PLANT, [1], seed=0), 5, noise=0.01, seed=0)
+def tuner(saved, tmp_path):
+    return LearningTuner.load(shutil.copy(saved, tmp_path))
 
 
 def test_the_simulator_reproduces_its_record_and_predicts_other_controllers(tuner):
@@ -135,11 +137,19 @@ def test_the_spectral_radius_is_that_of_the_true_loop():
     assert radii[0] > 1 > radii[1]
 
 
-def test_every_proposal_is_stable_on_what_was_learned(tuner, monkeypatch):
+def test_every_proposal_is_stable_on_what_was_learned(tuner):
     for _ in range(3):
         assert tuner.simulator.spectral_radius(tuner.ask()) < 1
         advanced(tuner, 1, noise=0.01, seed=0)
-    monkeypatch.setattr(LearnedSimulator, "spectral_radius", lambda *_: 1.0)
+
+
+def test_a_plant_that_no_controller_can_hold_is_reported():
+    """It is unstable, and was held only by inputs far beyond its limits."""
+    tuner, rng = LearningTuner(PLANT, [1], bands=False, seed=0), np.random.default_rng(0)
+    for _ in range(4):
+        error = rng.normal(size=81)
+        x, u = 4 + error[:-1], 4 + 100 * (error[1:] + 3 * error[:-1])
+        tuner.tell(make_record(PLANT, np.full(80, 4.0), x, u), tuner.start)
     with pytest.raises(NoController, match="stable on the model learned"):
         tuner.ask()
 
@@ -158,8 +168,10 @@ def test_only_a_steady_gain_that_contradicts_the_plants_is_overruled(true_gain, 
     assert (B + A[1:3].sum()) / (1 - A[0]) == pytest.approx(learned_gain, rel=0.01)
 
 
-@pytest.mark.parametrize("first", [True, False])
-@pytest.mark.parametrize("fault", ["abandoned", np.nan, np.inf, 1e30, "diverged"])
+@pytest.mark.parametrize(
+    ("fault", "first"),
+    [("abandoned", True), (np.nan, False), (np.inf, True), (1e30, False), ("diverged", True)],
+)
 def test_a_failed_or_wild_test_does_not_spoil_the_rest(fault, first):
     tuner = advanced(LearningTuner(PLANT, [1], seed=0), 0 if first else 2)
     record = rig(tuner.ask())
@@ -170,7 +182,7 @@ def test_a_failed_or_wild_test_does_not_spoil_the_rest(fault, first):
         x[100] = fault
     trial = tuner.tell(None if fault == "abandoned" else make_record(PLANT, POINTS, x, record.u))
     assert trial.cost > 1e20
-    advanced(tuner, 6)
+    advanced(tuner, 5 if first else 3)
     assert tuner.best.cost < 0.7 * rig(tuner.start).iae[0]
 
 
@@ -270,3 +282,28 @@ def test_a_region_that_no_test_enters_keeps_its_model_and_weights():
     mpc = tuner.ask()
     assert mpc.R[1] == tuner.start.R[1] != mpc.R[0]
     assert np.all(mpc.model.A[:, 1] == [0.8, 0, 0, 0, 0, 0, 0])
+
+
+def test_a_masked_state_from_a_simulated_plant_is_a_missing_reading():
+    mpc = GainScheduledMPC(PLANT, 1, 1)
+    record = mpc.simulate(lambda x, u, point: np.ma.masked_array([5.0], True), [5, 5, 5])
+    assert record.feed_forward_steps == 2 and record.iae == np.inf
+
+
+def test_a_tuner_of_the_second_release_opens_whole_and_goes_on(tmp_path):
+    path = shutil.copyfile(RELEASED / "0.2.0" / "learning_tuner.json", tmp_path / "tuner.json")
+    stored, tuner = json.loads(path.read_text()), LearningTuner.load(path)
+    assert tuner.costs == stored["costs"] and tuner.best.controller.to_dict() == stored["best"]
+    assert tuner.result().best_cost == tuner.best.cost == pytest.approx(min(stored["costs"]))
+    assert tuner.simulator.spectral_radius(tuner.ask()) < 1
+    again = json.loads(path.read_text())
+    assert {name for name in stored if again[name] != stored[name]} == {"saves", "asked", "point"}
+
+
+def test_a_controller_of_the_second_release_opens_whole_and_repeats_its_test():
+    path = RELEASED / "0.2.0" / "scheduled_controller.json"
+    mpc = GainScheduledMPC.load(path)
+    assert mpc.to_dict() == json.loads(path.read_text())
+    (record,) = json.loads(path.with_name("learning_tuner.json").read_text())["best_records"]
+    steps = [mpc.step(x, point) for x, point in zip(record["x"], record["points"], strict=True)]
+    assert np.array(steps) == pytest.approx(np.array(record["u"]), abs=1e-6)

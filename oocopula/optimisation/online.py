@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import numbers, weight
-from oocopula.toolkit import checks, plots
+from oocopula.optimisation.history import History
+from oocopula.optimisation.strategies import Strategy, run_experiments
+from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import numbers, weight
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import Result
 from oocopula.toolkit.storage import FilePath, Format
 
 FORMAT = Format("online tuning", 1)
@@ -29,8 +30,10 @@ _RANGE = 1e6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Progress(Result):
+class Progress(History[Weights]):
     """Where an online tuning stands. Each set of weights is a dict of arrays.
+
+    Its table has each experiment's `cost`, and the `lowest` so far.
 
     Attributes
     ----------
@@ -46,9 +49,6 @@ class Progress(Result):
         The weights to test next.
     """
 
-    costs: Floats
-    best_cost: float
-    best: Weights
     current: Weights
     next: Weights
 
@@ -62,55 +62,9 @@ class Progress(Result):
             lines = [summary, *_listed(self.best), *lines]
         return "\n".join(lines)
 
-    def to_frame(self) -> Any:
-        """The `cost` of each experiment as a table, with the `lowest` so far.
 
-        Returns
-        -------
-        pandas.DataFrame
-
-        Examples
-        --------
-        >>> tuner = Optimiser({"R": 1.0}, seed=0)
-        >>> for cost in 3.0, 2.0, 4.0:
-        ...     weights = tuner.ask()
-        ...     tuner.tell(cost)
-        >>> tuner.progress().to_frame().loc[3].to_dict()
-        {'cost': 4.0, 'lowest': 2.0}
-        """
-        import pandas as pd
-
-        experiments = pd.RangeIndex(1, len(self.costs) + 1, name="experiment")
-        lowest = np.minimum.accumulate(self.costs)
-        return pd.DataFrame({"cost": self.costs, "lowest": lowest}, experiments)
-
-    def plot(self, ax: Any = None, label: str = "lowest so far") -> Any:
-        """Draw the cost of each experiment, and the lowest so far.
-
-        Parameters
-        ----------
-        ax : matplotlib axes, optional
-            Where to draw. By default, a new figure.
-        label : str
-            The name of the line in the legend.
-
-        Returns
-        -------
-        matplotlib axes
-        """
-        ax = plots.axes(ax)
-        experiments = np.arange(1, len(self.costs) + 1)
-        (line,) = ax.plot(
-            experiments, np.minimum.accumulate(self.costs), label=plots.literal(label)
-        )
-        ax.plot(experiments, self.costs, ".", markersize=2, alpha=0.4, color=line.get_color())
-        ax.set(xlabel="experiment", ylabel="cost")
-        ax.legend()
-        return ax
-
-
-class Optimiser:
-    """Improves a controller's weights by experiments on the real plant, one at a time.
+class Optimiser(Strategy[Weights]):
+    """Improves positive weights, such as those of a quadratic cost, one real experiment at a time.
 
     Call `ask()` for the weights to test, and `tell(cost)` with the result.
 
@@ -154,16 +108,15 @@ class Optimiser:
         patience: float = 50.0,
         seed: checks.Seed = None,
     ) -> None:
+        super().__init__()
         self.start = _checked("start", start)
         self.step = checks.real("step", checks.positive("step", step), 0, 5)
         self.probe = checks.real("probe", checks.positive("probe", probe), 0, 5)
         self.patience = checks.positive("patience", patience)
         # A generator of its own, so that its state can be saved whatever kind it was given.
         self._rng = np.random.default_rng(checks.generator(seed).integers(2**63))
-        self._current = self._best = self.start
-        self._direction = self._draw_direction()
-        self._costs: list[float] = []
-        self._best_cost, self._typical_difference = math.inf, 0.0
+        self._current = self._next = self.start
+        self._direction, self._typical_difference = self._draw_direction(), 0.0
 
     def ask(self) -> Weights:
         """Give the weights to test next. They stay the same until their cost is told.
@@ -172,9 +125,7 @@ class Optimiser:
         -------
         dict of str to ndarray
         """
-        if not self._costs:
-            return _copy(self.start)
-        return self._moved(self.probe if len(self._costs) % 2 else -self.probe)
+        return _copy(self._next)
 
     def tell(self, cost: float) -> None:
         """Record the cost of the weights that `ask` gives.
@@ -187,11 +138,10 @@ class Optimiser:
         cost = checks.real("cost (inf for a failed test)", cost)
         if cost == -math.inf:
             raise ValueError("cost must not be -inf; a failed test costs inf")
-        if cost < self._best_cost:
-            self._best, self._best_cost = self.ask(), cost
-        self._costs.append(cost)
-        if len(self._costs) % 2 and len(self._costs) > 1:
-            self._iterate(*self._costs[-2:])
+        self._record(self._next, cost)
+        if len(self.costs) % 2 and len(self.costs) > 1:
+            self._iterate(*self.costs[-2:])
+        self._next = self._trial()
 
     def progress(self) -> Progress:
         """Report the costs so far, and the best, current and next weights.
@@ -200,13 +150,16 @@ class Optimiser:
         -------
         Progress
         """
-        costs = np.array(self._costs)
-        best, current = _copy(self._best), _copy(self._current)
-        return Progress(costs, self._best_cost, best, current, self.ask())
+        best, current = _copy(self._best or self.start), _copy(self._current)
+        return Progress.of(self.costs, self._leaders, best=best, current=current, next=self.ask())
+
+    def _trial(self) -> Weights:
+        """One side of the pair about the iterate, and then the other."""
+        return self._moved(self.probe if len(self.costs) % 2 else -self.probe)
 
     def _iterate(self, ahead: float, behind: float) -> None:
         if ahead == behind == math.inf:
-            self._current = self._best
+            self._current = self._best or self.start
         elif math.inf in (ahead, behind):
             self._current = self._moved(self.probe if ahead < behind else -self.probe)
         elif ahead != behind:
@@ -214,7 +167,7 @@ class Optimiser:
             forgetting = _FORGETTING if self._typical_difference else 1.0
             self._typical_difference += forgetting * (difference - self._typical_difference)
             size = min(difference / self._typical_difference, _LONGEST_STEP)
-            step = self.step / math.sqrt(1 + len(self._costs) / 2 / self.patience)
+            step = self.step / math.sqrt(1 + len(self.costs) / 2 / self.patience)
             self._current = self._moved(math.copysign(step * size, behind - ahead))
         self._direction = self._draw_direction()
 
@@ -244,9 +197,9 @@ class Optimiser:
         state = {
             "start": self.start,
             "settings": {"step": self.step, "probe": self.probe, "patience": self.patience},
-            "costs": self._costs,
+            "costs": self.costs,
             "current": self._current,
-            "best": self._best,
+            "best": self._best or self.start,
             "direction": self._direction,
             "typical_difference": self._typical_difference,
             "generator": self._rng.bit_generator.state,
@@ -271,9 +224,7 @@ class Optimiser:
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Optimiser:
         tuner = cls(fields["start"], **fields["settings"])
-        tuner._costs = numbers("costs", fields["costs"], infinite=True).tolist()
-        tuner._best_cost = min(tuner._costs, default=math.inf)
-        tuner._current, tuner._best, tuner._direction = (
+        tuner._current, best, tuner._direction = (
             {n: numbers(part, fields[part][n]).reshape(v.shape) for n, v in tuner.start.items()}
             for part in ("current", "best", "direction")
         )
@@ -281,6 +232,9 @@ class Optimiser:
             "typical_difference", fields["typical_difference"], 0
         )
         tuner._rng.bit_generator.state = fields["generator"]
+        if costs := numbers("costs", fields["costs"], infinite=True).tolist():
+            tuner._resume(costs, best, min(costs))
+            tuner._next = tuner._trial()
         return tuner
 
 
@@ -304,6 +258,7 @@ def minimise(
     Returns
     -------
     Progress
+        On Ctrl-C or an exception, the experiments so far are the exception's `partial`.
 
     Examples
     --------
@@ -312,8 +267,7 @@ def minimise(
     3
     """
     tuner = Optimiser(start, **settings)
-    for _ in range(checks.whole("experiments", experiments)):
-        tuner.tell(cost(**tuner.ask()))
+    run_experiments(tuner, lambda asked: cost(**asked), checks.whole("experiments", experiments))
     return tuner.progress()
 
 
@@ -321,7 +275,7 @@ def _follow(start: Floats, value: Floats, direction: Floats) -> Floats:
     """X^(1/2) exp(direction) X^(1/2) at X = `value`, kept within a fixed factor of `start`."""
     if value.ndim < 2:
         return np.asarray(np.clip(value * np.exp(direction), start / _RANGE, start * _RANGE))
-    # In coordinates where the start is the identity, the units of each signal have dropped out.
+    # In coordinates where the start is the identity, the units of each variable have dropped out.
     frame = np.linalg.cholesky(start)
     inverse = np.linalg.inv(frame)
     root = _of_eigenvalues(np.sqrt, inverse @ value @ inverse.T)

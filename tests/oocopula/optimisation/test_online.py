@@ -1,4 +1,3 @@
-import json
 import math
 
 import numpy as np
@@ -7,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg
 
-from controltune import online
-from controltune.commands import main
+from oocopula.optimisation import online
 
 TARGET = np.array([[4.0, 1.5, 0.0], [1.5, 2.0, -0.5], [0.0, -0.5, 0.5]])
 
@@ -82,21 +80,15 @@ def test_a_start_that_is_not_positive_definite_is_named(Q):
         online.Optimiser({"Q": Q})
 
 
-def test_a_person_drives_it_from_the_command_line(tmp_path, capsys):
-    weights, record = tmp_path / "weights.json", str(tmp_path / "tuning.json")
-    weights.write_text(json.dumps({"Q": np.eye(3).tolist(), "R": [2.0], "P": "ignored"}))
+def test_an_interrupted_run_keeps_its_experiments():
+    def cost(r):
+        if len(told) == 3:
+            raise KeyboardInterrupt
+        told.append(float(r))
+        return told[-1]
 
-    def command(*words):
-        assert main(["online", record, *words, "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    shown = command("--start", str(weights), "--seed", "2")
-    for _ in range(5):
-        shown = command("--cost", str(distance(shown["next"]["Q"])))
-    start = {"Q": np.eye(3), "R": [2.0]}
-    unbroken = online.minimise(lambda Q, R: distance(Q), start, experiments=5, seed=2)
-    assert shown == unbroken.to_dict()
-
-    assert main(["online", record, "--start", str(weights)]) == 2
-    assert "already exists" in capsys.readouterr().err
-    assert command() == shown
+    told = []
+    with pytest.raises(KeyboardInterrupt) as caught:
+        online.minimise(cost, {"r": 1.0}, experiments=9, seed=0)
+    assert caught.value.partial.costs.tolist() == told
+    assert caught.value.partial.best["r"] == min(told)

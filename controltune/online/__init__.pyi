@@ -1,2 +1,0 @@
-from .optimiser import Optimiser as Optimiser
-from .optimiser import minimise as minimise
