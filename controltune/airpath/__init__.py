@@ -1,8 +1,8 @@
 """The diesel air path of the thesis' section 7.4."""
 
 from controltune.examples import FILES
-from controltune.problems.base import SAFETY
 from controltune.problems.regulation import TuningProblem
+from controltune.problems.requirements import SAFETY
 
 # The settling time in seconds that the thesis asks for.
 THRESHOLD = 6.75

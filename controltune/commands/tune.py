@@ -44,7 +44,7 @@ def register(subparsers: Any) -> None:
     )
     _add_shared(fleet, "count the plants whose index is at most this")
     fleet.add_argument(
-        "--weights", metavar="FILE", required=True, help="a .json or .mat file that holds Q and R"
+        "--weights", metavar="FILE", required=True, help="an export, or a .json or .mat with Q and R"
     )
     fleet.add_argument("--size", type=float, default=10_000, help="plants (default 10000)")
 
@@ -94,9 +94,11 @@ def _tune(arguments: argparse.Namespace) -> Any:
 
 
 def _fleet(arguments: argparse.Namespace) -> Any:
-    weights, problem = ct.read_weights(arguments.weights), _options.problem(arguments.problem)
+    from controltune.tuning.export import read_design
+
+    design, problem = read_design(arguments.weights), _options.problem(arguments.problem)
     with _options.executor(arguments.scheduler) as executor:
-        return ct.fleet_test(problem, *weights, executor=executor, **_keywords(arguments, "size"))
+        return ct.fleet_test(problem, design, executor=executor, **_keywords(arguments, "size"))
 
 
 def _example(arguments: argparse.Namespace) -> None:

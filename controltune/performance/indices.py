@@ -49,6 +49,7 @@ IndexLike = str | Mapping[str, float] | UtilityLike | Callable[[Response], float
 # An output's IAE from each step of a load to the next event, and its peak error at other times.
 CAUSE_METRICS = ("load_iae", "swing")
 OUTPUT_METRICS = METRICS + CAUSE_METRICS
+TIME_METRICS = ("rise_time", "settling_time")
 INPUT_METRICS = ("input_travel", "peak_move", "peak_input")
 
 
@@ -252,7 +253,7 @@ class PerformanceIndex:
     @property
     def is_time(self) -> bool:
         """Whether the cost is in the problem's unit of time."""
-        return self._is_one_feature and "_time" in self.label
+        return self._is_one_feature and split_feature(self.label)[0] in TIME_METRICS
 
     @property
     def _is_one_feature(self) -> bool:

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oocopula.toolkit.checks import Floats
+from oocopula.toolkit.jit import kernel
+
+Complexes = NDArray[np.complex128]
 
 _FREQUENCIES = 600
 _OFFSET_SAMPLES = 32
+# An estimate is made worse by this share, so that a loop which passes it passes the full measure.
+_ESTIMATE_SLACK = 0.003
+_FEW = 3
+_LEAST_POINTS, _MOST_POINTS = 1024, 8192
+_CHUNK_NUMBERS = 200_000
+_SWEEPS, _SQUARINGS = 10, 20
 
 
 class LinearLoops(NamedTuple):
@@ -65,40 +76,139 @@ def remaining_offset(loops: LinearLoops, steps: int, output_scale: Floats) -> Fl
     return np.nan_to_num(np.minimum(shares.max(axis=1), 10.0), nan=10.0)
 
 
-def margin_and_noise_gain(loops: LinearLoops) -> tuple[float, Floats]:
-    """The first loop's disk margin at the inputs, and each input's gain from the sensors' noise.
+def margins_and_noise(loops: LinearLoops, steps: int) -> tuple[Floats, Floats]:
+    """Each loop's disk margin at the inputs, and its gains from the sensors' noise.
 
-    The loop stays stable when every input is multiplied, independently, by any (2 + d) / (2 - d)
-    for which the complex d is smaller than the margin (Seiler, Packard and Gahinet, 2020). The gain
-    is the input's standard deviation when each sensor has white noise of unit size.
+    A loop stays stable when every input is multiplied, independently, by any (2 + d) / (2 - d) for
+    which the complex d is smaller than the margin (Seiler, Packard and Gahinet, 2020). A gain is an
+    input's standard deviation when one sensor has white noise of unit size, and they have the axes
+    (loops, inputs, sensors).
+
+    A few loops, one of which may be certified, are measured in full. More are only being compared,
+    so get an estimate that takes a small part of the time, and suits loops that settle in `steps`.
     """
-    F, inputs = loops.F[0], loops.load.shape[1]
+    count, inputs = len(loops.F), loops.load.shape[1]
+    if count <= _FEW:
+        measured = [_in_full(loops, k) for k in range(count)]
+        margins = np.concatenate([_disk_margins(responses) for responses, _ in measured])
+        return margins, np.concatenate([gains for _, gains in measured])
+    points = min(_MOST_POINTS, max(_LEAST_POINTS, 2 ** math.ceil(math.log2(3 * steps))))
+    size = 1 + _CHUNK_NUMBERS // (loops.F[0].size + points * inputs * loops.noise.shape[2])
+    parts = [_estimated(loops, slice(k, k + size), points) for k in range(0, count, size)]
+    responses, gains = map(np.concatenate, zip(*parts, strict=True))
+    return _disk_margins(responses) * (1 - _ESTIMATE_SLACK), gains * (1 + _ESTIMATE_SLACK)
+
+
+def _in_full(loops: LinearLoops, k: int) -> tuple[Complexes, Floats]:
+    """One loop's responses to loads, on a fine grid that holds each pole's frequency; its gains."""
+    from scipy.linalg import matrix_balance, schur
+
+    F, inputs, direct = loops.F[k], loops.load.shape[1], loops.noise_to_input[k : k + 1]
     poles = np.linalg.eigvals(F) if np.isfinite(F).all() else np.array([np.inf])
     # A pole at 1 belongs to a target or a last input, which the loop does not feed back.
     if np.abs(poles).max() > 1 + 1e-6:
-        return 0.0, np.full(inputs, np.inf)
+        return np.full((1, 1, inputs, inputs), np.nan, complex), np.full(direct.shape, np.inf)
     grids = np.geomspace(1e-5, np.pi, _FREQUENCIES), np.linspace(0, np.pi, _FREQUENCIES)
     angles = np.unique(np.concatenate([*grids, np.abs(np.angle(poles))]).clip(1e-5))
-    driven = np.hstack([loops.load, loops.noise[0]])
-    gains = np.array(
-        [
-            loops.to_input[0] @ np.linalg.solve(z * np.eye(len(F)) - F, driven)
-            for z in np.exp(1j * angles)
-        ]
-    )
-    power = np.sum(np.abs(gains[:, :, inputs:] + loops.noise_to_input[0]) ** 2, axis=2)
-    peak = _structured_bound(gains[:, :, :inputs] + np.eye(inputs) / 2).max()
-    return float(1 / peak), np.sqrt(np.trapezoid(power, angles, axis=0) / np.pi)
+    balanced, (scale, _) = matrix_balance(F, permute=False, separate=True)
+    T, U = schur(balanced, output="complex")
+    # (z - T) states = U' driven, by back substitution at every z at once.
+    driven = U.conj().T @ (np.hstack([loops.load, loops.noise[k]]) / scale[:, None])
+    states, z = np.repeat(driven[:, :, None], len(angles), axis=2), np.exp(1j * angles)
+    for i in reversed(range(len(T))):
+        states[i] = (states[i] + np.tensordot(T[i, i + 1 :], states[i + 1 :], 1)) / (z - T[i, i])
+    responses = np.moveaxis(np.tensordot(loops.to_input[k] * scale @ U, states, 1), 2, 0)
+    power = np.trapezoid(np.abs(responses[:, :, inputs:] + direct) ** 2, angles, axis=0) / np.pi
+    return responses[None, :, :, :inputs], np.sqrt(power)[None]
 
 
-def _structured_bound(matrices: Floats) -> Floats:
-    """An upper bound on each matrix's structured singular value, by Osborne's diagonal scaling."""
-    size, balanced = matrices.shape[1], matrices.copy()
-    for i in list(range(size)) * 10:
-        others = np.arange(size) != i
-        row = np.linalg.norm(balanced[:, i, others], axis=1)
-        column = np.linalg.norm(balanced[:, others, i], axis=1)
-        scale = np.sqrt((column + 1e-12) / (row + 1e-12))[:, None]
-        balanced[:, i] *= scale
-        balanced[:, :, i] /= scale
-    return np.linalg.norm(balanced, 2, axis=(1, 2))
+def _estimated(loops: LinearLoops, rows: slice, points: int) -> tuple[Complexes, Floats]:
+    """The same for some loops, at frequencies where z^N = -1, for N `points`, a power of 2.
+
+    There, (z - F)^-1 is the sum over k < N of F^k z^(-k - 1), times (1 + F^N)^-1. Powers of F come
+    by squaring, and the sum by an FFT.
+    """
+    power, early = loops.F[rows], loops.to_input[rows]
+    (count, inputs, order), doublings = early.shape, int(math.log2(points))
+    late = np.concatenate([np.tile(loops.load, (count, 1, 1)), loops.noise[rows]], axis=2)
+    with np.errstate(all="ignore"):
+        for doubling in range(doublings):
+            if doubling < doublings // 2:
+                early = np.concatenate([early, early @ power], axis=1)
+            else:
+                late = np.concatenate([late, power @ late], axis=2)
+            power = power @ power
+        # The trace sums the poles' powers, so one above the order shows a pole outside the circle.
+        stable = np.abs(np.trace(power, axis1=1, axis2=2)) <= order + 1
+        stable &= np.abs(power).max(axis=(1, 2)) < 1e50
+    power[~stable], late[~stable], early[~stable] = 0.0, 0.0, 0.0
+    pulses = np.linalg.solve(np.eye(order) + power.mT, early.mT).mT @ late
+    stride = 2 ** (doublings // 2)
+    pulses = pulses.reshape(count, stride, inputs, points // stride, -1).transpose(0, 2, 4, 3, 1)
+    to_loads, to_noise = np.split(pulses.reshape(count, inputs, -1, points), [inputs], axis=2)
+    gains = np.sqrt(np.sum(to_noise**2, axis=3) + loops.noise_to_input[rows] ** 2)
+
+    shift = np.exp(-1j * np.pi * np.arange(points) / points)
+    kept = np.unique(np.geomspace(1, points // 2, _FREQUENCIES // 2).astype(int) - 1)
+    responses = np.fft.fft(to_loads * shift)[..., kept] * shift[2 * kept + 1]
+    responses[~stable], gains[~stable] = np.nan, np.inf
+    return np.moveaxis(responses, 3, 1), gains
+
+
+def _disk_margins(responses: Complexes) -> Floats:
+    """From the inputs' responses to loads, as (loops, frequencies, inputs, loads), or NaN."""
+    stable, margins = np.isfinite(responses).all(axis=(1, 2, 3)), np.zeros(len(responses))
+    centred = np.ascontiguousarray(responses + np.eye(responses.shape[2]) / 2)
+    margins[stable] = [1 / _structured_peak(loop) for loop in centred[stable]]
+    return margins
+
+
+@kernel
+def _structured_peak(matrices: Complexes) -> float:
+    """An upper bound on the structured singular value of any of these, which are overwritten."""
+    peak, gram = 0.0, np.empty_like(matrices[0])
+    for matrix in matrices:
+        _balance(matrix)
+        # The Frobenius norms of M, M'M, (M'M)^2, ... give bounds that fall to the norm of M.
+        bound, root = 1.0, 1.0
+        for _ in range(_SQUARINGS):
+            size = _frobenius(matrix) + 1e-300
+            bound, root = bound * size**root, root / 2
+            if bound <= peak:
+                break
+            for i, j in np.ndindex(gram.shape):
+                gram[i, j] = 0.0
+                for k in range(len(gram)):
+                    gram[i, j] += matrix[k, i].conjugate() * matrix[k, j]
+            for i, j in np.ndindex(gram.shape):
+                matrix[i, j] = gram[i, j] * (1 / size / size)
+        peak = max(peak, bound)
+    return peak
+
+
+@kernel
+def _balance(matrix: Complexes) -> None:
+    """Osborne's diagonal scaling, which keeps the structured singular value and lowers the norm."""
+    for _ in range(_SWEEPS):
+        change = 0.0
+        for i in range(len(matrix)):
+            row = column = 1e-24
+            for j in range(len(matrix)):
+                if j != i:
+                    row += matrix[i, j].real ** 2 + matrix[i, j].imag ** 2
+                    column += matrix[j, i].real ** 2 + matrix[j, i].imag ** 2
+            scale = math.sqrt(math.sqrt(column / row))
+            change = max(change, abs(scale - 1))
+            for j in range(len(matrix)):
+                matrix[i, j] *= scale
+                matrix[j, i] *= 1 / scale
+        if change < 1e-3:
+            return
+
+
+@kernel
+def _frobenius(matrix: Complexes) -> float:
+    total = 0.0
+    for entry in matrix.flat:
+        total += entry.real**2 + entry.imag**2
+    return math.sqrt(total)

@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from controltune.performance import plots
 from controltune.performance.metrics import METRICS, step_features
 from controltune.performance.status import Status
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes, literal
-from oocopula.toolkit.results import HIDDEN, Result, paragraphs, text_table
-
-_MOST_PANELS = 6
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, paragraphs, text_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Response(Result):
+class Response(Result, Tabular):
     """What happened in a run, with a row of each signal for each sample.
 
     In a batch, each signal has a first axis over the runs, and `batch[k]` is run k. A run that
-    could not go on holds NaN from the step at which it stopped.
+    could not go on holds NaN from the step at which it stopped. One run's `to_frame()` is
+    indexed by time, with a column for each signal.
 
     Attributes
     ----------
@@ -58,6 +57,7 @@ class Response(Result):
     reference: Floats | None = None
     output_names: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict, metadata=HIDDEN)
+    _index = "t"
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -123,23 +123,14 @@ class Response(Result):
             text_table(header, table),
         )
 
-    def to_frame(self) -> Any:
-        """One run as a pandas table, indexed by time, with a column for each signal.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas as pd
-
+    def _columns(self) -> dict[str, Floats]:
         signals = {"y": self.y, "reference": self.reference, "u": self.u, "x": self.x}
-        columns = {
-            f"{name}_{k}": pd.Series(column, self.t[: len(column)])
+        return {"t": self.t} | {
+            f"{name}_{k}": np.append(column, [np.nan] * (len(self.t) - len(column)))
             for name, values in signals.items()
             if values is not None
             for k, column in enumerate(values.T, 1)
         }
-        return pd.DataFrame(columns).rename_axis("t")
 
     def plot(self, ax: Any = None) -> Any:
         """The outputs above the inputs, on a column of axes whose last takes the inputs.
@@ -153,10 +144,7 @@ class Response(Result):
         -------
         array of axes
         """
-        ax = axes(ax, rows=min(len(self._names), _MOST_PANELS) + 1, sharex=True)
-        self.plot_outputs(ax[:-1])[-1].set_xlabel("")
-        self.plot_inputs(ax[-1]).set_xlabel("time")
-        return ax
+        return plots.plot_run(self, self._names, ax)
 
     def plot_outputs(self, ax: Any = None) -> Any:
         """Each output with its reference. Those that have no panel left share the last.
@@ -170,17 +158,7 @@ class Response(Result):
         -------
         array of axes
         """
-        panels = self._panels(ax, "")
-        for k, name in enumerate(self._names):
-            panel = panels[min(k, len(panels) - 1)]
-            panel.plot(self.t, self.y[:, k], linewidth=1, label=literal(name))
-            if self.reference is not None:
-                wanted = self.reference[:, k]
-                panel.step(self.t, wanted, "k--", where="post", linewidth=0.8, label="reference")
-        if len(panels) < len(self._names):
-            panels[-1].set_ylabel("outputs")
-        panels[-1].legend()
-        return panels
+        return plots.plot_outputs(self, self._names, ax)
 
     def plot_errors(self, ax: Any = None, label: str | None = None) -> Any:
         """Each output's error. Pass the axes back in to set another run beside it.
@@ -196,12 +174,7 @@ class Response(Result):
         -------
         array of axes
         """
-        panels = self._panels(ax, "error in ")
-        for panel, error in zip(panels, self.error.T, strict=False):
-            panel.plot(self.t, error, linewidth=0.7, label=label and literal(label))
-        if label:
-            panels[0].legend()
-        return panels
+        return plots.plot_errors(self, self._names, label, ax)
 
     def plot_inputs(self, ax: Any = None, names: Sequence[str] = ()) -> Any:
         """Every input, on one panel.
@@ -217,16 +190,4 @@ class Response(Result):
         -------
         axes
         """
-        ax = axes(ax)
-        for k, moves in enumerate(self.u.T):
-            label = literal(names[k]) if names else f"input {k + 1}"
-            ax.step(self.t[: len(moves)], moves, where="post", label=label)
-        ax.legend()
-        return ax
-
-    def _panels(self, ax: Any, prefix: str) -> Any:
-        panels = np.ravel(axes(ax, rows=min(len(self._names), _MOST_PANELS), sharex=True))
-        for panel, name in zip(panels, self._names, strict=False):
-            panel.set_ylabel(prefix + literal(name))
-        panels[-1].set_xlabel("time")
-        return panels
+        return plots.plot_inputs(self.t, self.u, names, ax)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from controltune.numerics.arrays import as_writable
 from controltune.performance.responses import Response
@@ -19,19 +20,22 @@ _GROWTH = 1.5
 _STOPPED = 100.0
 
 
-def unrest(responses: Response, window: int, bands: Floats) -> Floats:
+def unrest(responses: Response, window: int, bands: Floats, dead_samples: ArrayLike = 0) -> Floats:
     """For each run of a batch without noise, a score that is at most 1 if it came to rest.
 
     A signal's *swing* is the lesser of its largest rise and its largest fall, so a slow creep has
     none. Over the last `window` samples, each output must swing by no more than its band, and each
     input by no more than 5% of its range. Each must also swing by less than it moved in the window
     before, and no error may be growing. The further a run is from that, the higher its score.
+
+    A plant whose `dead_samples` exceed two windows has not answered its controller twice, so its
+    stillness shows nothing, and it counts as unsound.
     """
     scores = np.empty(len(responses))
     signals = as_writable(responses.error.mT), as_writable(responses.u)
     _score(*signals, max(1, min(window, responses.u.shape[1] // 2)), as_writable(bands), scores)
     scores = np.where(scores > 1, 1 + np.log(np.clip(scores, 1, 1e30)), scores)
-    stopped = responses.status != SOLVED
+    stopped = (responses.status != SOLVED) | (np.asarray(dead_samples) > 2 * max(1, window))
     scores[stopped] = _STOPPED * (1 + np.isnan(responses.u[stopped, :, 0]).mean(axis=1))
     return scores
 

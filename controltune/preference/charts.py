@@ -41,7 +41,7 @@ def display(gallery: Gallery, pair: Pair) -> Display:
         for run in responses
     ]
     spans = [svg.common_span(signals) for signals in zip(*sides, strict=True)]
-    unit = problem.time_unit
+    unit = problem.labels.time_unit
     plots = [
         "".join(svg.panel(signal, span, unit) for signal, span in zip(side, spans, strict=True))
         + svg.time_axis(responses[0].t, unit)
@@ -60,8 +60,8 @@ def _outputs(gallery: Gallery, response: Response) -> list[Signal]:
     reference = np.zeros_like(response.y) if response.reference is None else response.reference
     targets = reference + (0.0 if isinstance(measure.final, str) else measure.final)
     signals = []
-    for k, limits in enumerate(_stated_limits(problem)[1]):
-        title = _with_unit(problem.output_names[k], problem.output_units[k])
+    for k, limits in enumerate(problem.output_limits):
+        title = _with_unit(problem.labels.output_names[k], problem.labels.output_units[k])
         signal = Signal(title, t, response.y[:, k], limits)
         if problem.tracked[k]:
             signal = signal._replace(target=targets[:, k])
@@ -78,7 +78,7 @@ def _outputs(gallery: Gallery, response: Response) -> list[Signal]:
 def _limited_states(problem: Problem, response: Response) -> list[Signal]:
     """Each state, or sum of states, that has a limit. Rows of M that are parallel share a panel."""
     limits: dict[tuple[float, ...], Floats] = {}
-    for row, most in zip(*_stated_limits(problem)[2], strict=True):
+    for row, most in zip(*problem.state_limits, strict=True):
         if not row.any():
             continue
         first, *others = row[row != 0]
@@ -97,30 +97,18 @@ def _limited_states(problem: Problem, response: Response) -> list[Signal]:
 def _sum_of_states(problem: Problem, row: tuple[float, ...]) -> str:
     first, *others = used = np.flatnonzero(row)
     if not others:
-        return f"state {first + 1}"
+        return _with_unit(problem.labels.state_names[first], problem.labels.state_units[first])
     return "Limited sum: " + " ".join(f"{row[k]:+g} x{k + 1}" for k in used).removeprefix("+")
 
 
 def _inputs(problem: Problem, response: Response) -> list[Signal]:
     # Each move is held until the next sample.
     times, moves = response.t.repeat(2)[1:-1], response.u.repeat(2, axis=0)
-    titles = map(_with_unit, problem.input_names, problem.input_units)
+    titles = map(_with_unit, problem.labels.input_names, problem.labels.input_units)
     return [
         Signal(title, times, values[: len(times)], limits)
-        for title, values, limits in zip(titles, moves.T, _stated_limits(problem)[0], strict=True)
+        for title, values, limits in zip(titles, moves.T, problem.input_limits, strict=True)
     ]
-
-
-def _stated_limits(problem):  # type: ignore[no-untyped-def]
-    """The limits of the inputs, of the outputs, and of the states."""
-    model = problem.model
-    if hasattr(model, "y_min"):
-        return np.c_[model.u_min, model.u_max], np.c_[model.y_min, model.y_max], ((), ())
-    inputs = np.tile([-np.inf, np.inf], (model.inputs, 1))
-    for side, name in enumerate(("u_min", "u_max")):
-        if model.constraints[name] is not None:
-            inputs[:, side] = model.constraints[name]
-    return inputs, np.tile([-np.inf, np.inf], (len(model.C), 1)), model.state_limits[:2]
 
 
 def _with_unit(name: str, unit: str) -> str:
@@ -131,19 +119,25 @@ def _feature_label(problem: Problem, name: str) -> str:
     metric, signal = split_feature(name)
     words = _WORDS.get(metric, metric.replace("_", " ").capitalize())
     of_input = metric in INPUT_METRICS
-    kind, names = ("input", problem.input_names) if of_input else ("output", problem.output_names)
+    kind, names = (
+        ("input", problem.labels.input_names)
+        if of_input
+        else ("output", problem.labels.output_names)
+    )
     if len(names) == 1:
         return words
     return f"{words} of {f'the worst {kind}' if signal is None else names[signal]}"
 
 
 def _feature_value(problem: Problem, name: str, value: float) -> str:
-    (metric, signal), time = split_feature(name), problem.time_unit
+    (metric, signal), time = split_feature(name), problem.labels.time_unit
     if metric in ("overshoot", "undershoot"):
         return f"{value:.2%}"
     if metric in ("rise_time", "settling_time"):
         return f"{value:g} {time}"
-    all_units = problem.input_units if metric in INPUT_METRICS else problem.output_units
+    all_units = (
+        problem.labels.input_units if metric in INPUT_METRICS else problem.labels.output_units
+    )
     units = set(all_units) if signal is None else {all_units[signal]}
     unit = units.pop() if len(units) == 1 else ""
     if not unit:

@@ -95,7 +95,9 @@ def _features_to_resume(problem: Problem, path: FilePath) -> list[str]:
     names = stored_features(path)
     if names:
         try:
-            Features(tuple(names)).check_sizes(len(problem.output_names), len(problem.input_names))
+            Features(tuple(names)).check_sizes(
+                len(problem.labels.output_names), len(problem.labels.input_names)
+            )
         except ValueError:
             raise ValueError(
                 f"{path} holds choices about another problem, as this one does not have all of"

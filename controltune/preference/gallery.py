@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -11,14 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import stats
 
 from controltune.performance.indices import Features
 from controltune.performance.responses import Response
-from controltune.problems.base import Designs, Problem
+from controltune.problems.base import Problem
+from controltune.problems.design import Designs
 from controltune.problems.regulation import TuningProblem
-from controltune.problems.tracking import TrackingProblem
 from controltune.problems.weights import random_weights
 from controltune.tuning.designs import Searched, check_problem
 from oocopula.toolkit import checks
@@ -77,7 +74,7 @@ class Gallery:
 
     def __init__(
         self,
-        problem: TuningProblem | TrackingProblem,
+        problem: Problem,
         feature_names: Sequence[str] | None = None,
         *,
         seed: checks.Seed = 0,
@@ -86,7 +83,7 @@ class Gallery:
         self.problem = problem
         names = tuple(feature_names or _default_features(problem))
         self.measure = problem.features(names)
-        self.problem_id = _problem_id(problem, self.measure)
+        self.problem_id = problem.problem_id
 
         replays, rows = _usable_runs(problem, self.measure, checks.generator(seed))
         best_first = np.argsort(stats.rankdata(rows, axis=0).sum(axis=1), kind="stable")
@@ -108,11 +105,11 @@ def _default_features(problem: Problem) -> list[str]:
     for k in np.flatnonzero(problem.tracked):
         metrics = _OF_A_STEP if problem.output_steps[k] else _OF_A_HELD_OUTPUT
         names += [f"{metric}_{k + 1}" for metric in (*metrics, "load_iae")]
-    return names + [f"input_travel_{k + 1}" for k in range(len(problem.input_names))]
+    return names + [f"input_travel_{k + 1}" for k in range(len(problem.labels.input_names))]
 
 
 def _usable_runs(
-    problem: TuningProblem | TrackingProblem, measure: Features, rng: np.random.Generator
+    problem: Problem, measure: Features, rng: np.random.Generator
 ) -> tuple[list[Replay], Floats]:
     """Random runs whose features are finite and can be seen, and those features."""
     replays: list[Replay] = []
@@ -147,7 +144,7 @@ def _settles_clearly(measure: Features, response: Response, row: Floats) -> bool
     return bool(np.all(wider(response)[0] >= _CLEAR_SHARE * row))
 
 
-def _random_designs(problem: TuningProblem | TrackingProblem, rng: np.random.Generator) -> Designs:
+def _random_designs(problem: Problem, rng: np.random.Generator) -> Designs:
     """A batch of controllers, from brisk to very gentle."""
     if not isinstance(problem, TuningProblem):
         family = Searched(problem, "diagonal")
@@ -174,26 +171,3 @@ def _visible(name: str, value: float) -> float:
     """Round away what nobody could see, so that no weight is fitted to it."""
     is_share_of_step = name.startswith(("overshoot", "undershoot"))
     return round(float(value), 4) if is_share_of_step else float(f"{value:.4g}")
-
-
-def _problem_id(problem: TuningProblem | TrackingProblem, measure: Features) -> str:
-    """Users' files hold this digest, so every release must give a problem the same one."""
-    if isinstance(problem, TuningProblem):
-        plant = [problem.A, problem.B, problem.model.C[:, : len(problem.x0)]]
-        task = [problem.model.sample_time or 0, problem.x0, problem.disturbance]
-    else:
-        # A pulse response does not depend on how the plant is written, or on its choice of states.
-        A, B, C = problem.model.plant_matrices
-        plant = [np.array([C @ np.linalg.matrix_power(A, 2**k) @ B for k in range(9)])]
-        scenario = problem.draw(1, np.random.default_rng(0), nominal=True)
-        task = [problem.sample_time, scenario.setpoint, scenario.load, scenario.input_load]
-    final = measure.final if isinstance(measure.final, str) else _rounded(measure.final)
-    text = json.dumps([*map(_rounded, [*plant, *task, measure.band]), final])
-    return f"problem-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
-
-
-def _rounded(values: ArrayLike) -> list[str]:
-    """Six figures, without the rounding errors that differ from one machine to another."""
-    flat = np.ravel(values).astype(float)
-    flat[np.abs(flat) <= 1e-9 * np.abs(flat).max()] = 0.0
-    return [f"{value:.5e}" for value in flat]

@@ -1,28 +1,36 @@
-"""What every problem has: a run's length, an index, limits, and the conditions of a safe loop."""
+"""The one route through a problem: draw scenarios, run controllers on them, and judge the runs."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from controltune.numerics.arrays import positive_vector
+from controltune.numerics.arrays import positive_vector, vector
 from controltune.performance.indices import (
+    OUTPUT_METRICS,
     Features,
     IndexLike,
     PerformanceIndex,
-    describe_feature,
     split_feature,
 )
-from controltune.performance.margins import LinearLoops, remaining_offset
-from controltune.performance.metrics import METRICS, STEP_METRICS, Final
+from controltune.performance.margins import LinearLoops, margins_and_noise, remaining_offset
+from controltune.performance.metrics import STEP_METRICS, Final
 from controltune.performance.responses import Response
 from controltune.performance.soundness import unrest
 from controltune.performance.status import CROSSED, SOLVED
+from controltune.problems.design import Design, Designs
+from controltune.problems.labels import Labels
+from controltune.problems.requirements import MIN_DISK_MARGIN, TOUCHING, Requirements, texts
+from controltune.problems.settings import Setting
+from controltune.problems.uncertainty import Sampler
 from oocopula.optimisation.study import Record
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
@@ -32,57 +40,59 @@ MAX_DRAWS = 100_000_000
 # Trajectories are held this many numbers at a time, which keeps them in the processor's cache.
 CHUNK_NUMBERS = 500_000
 
-# The most that each safety quantity may be. A limit is met only to the solver's accuracy.
-SAFETY = {"crossing": 1e-6, "extra_delay": 1.0, "offset": 0.02}
-
-# Stacks of weights and settings by name, with an entry for each controller.
-Designs = dict[str, Floats]
-
 
 class Problem(ABC):
     """The base of `TuningProblem` and `TrackingProblem`, which document its arguments.
 
-    A subclass says how controllers are built and run. This class judges the runs.
+    A subclass says how its controllers are built and run. This class does the rest.
     """
 
     # Set by a subclass before it calls `__init__`.
     steps: int
-    sampler: Any
+    width: int  # how many numbers a run records at each step
+    sampler: Sampler
+    labels: Labels
+    noise: Floats  # each sensor's standard deviation
     has_limits: bool  # on states or outputs
     has_hard_limits: bool
     has_integral_action: bool
-    output_scale: Floats  # a typical size of each output
+    input_limits: Floats  # the lowest and the highest value of each input
+    output_limits: Floats
+    state_limits: tuple[Floats, Floats]  # M x <= f
+    input_scale: Floats  # a typical size of each input
+    output_scale: Floats
     output_steps: Floats  # the largest step that each output makes, or 0 if it is held
     tracked: NDArray[np.bool_]  # which outputs have a target
-    width: int  # how many numbers a run records at each step
 
     def __init__(
         self,
-        inputs: int,
-        *,
         index: IndexLike,
-        final: Final = 0.0,
-        band: float,
-        hold_band: ArrayLike | None,
-        limits: Mapping[str, float] | None,
-        waive: str | Sequence[str],
-        cautions: str | Sequence[str],
-        output_names: Sequence[str] | None,
-        input_names: Sequence[str] | None,
-        output_units: Sequence[str] | None,
-        input_units: Sequence[str] | None,
-        time_unit: str,
+        final: Final,
+        /,
+        *,
+        band: float = 0.02,
+        hold_band: ArrayLike | None = None,
+        limits: Mapping[str, float] | None = None,
+        min_disk_margin: float = MIN_DISK_MARGIN,
+        waive: str | Sequence[str] = (),
+        cautions: str | Sequence[str] = (),
+        **unknown: Any,
     ) -> None:
-        outputs = len(self.output_scale)
-        self.output_names = _labels("output_names", output_names, outputs, "output {}")
-        self.input_names = _labels("input_names", input_names, inputs, "input {}")
-        self.output_units = _labels("output_units", output_units, outputs, "")
-        self.input_units = _labels("input_units", input_units, inputs, "")
-        self.time_unit = str(time_unit)
-        self.cautions = tuple(str(text) for text in _listed("cautions", cautions) if text)
-        waived = {checks.choice("waive", name, tuple(SAFETY)) for name in _listed("waive", waive)}
-        self.waived = tuple(sorted(waived))
+        if unknown:
+            raise TypeError(f"{type(self).__name__} has no argument {', '.join(unknown)}")
+        applies = {
+            "crossing": self.has_hard_limits,
+            "extra_delay": True,
+            "offset": self.has_integral_action,
+            "delayed_crossing": self.has_hard_limits,
+            "disk_margin": True,
+            "input_noise": self.noise.any() and np.isfinite(self._input_ranges).any(),
+        }
+        applying = [name for name in applies if applies[name]]
+        self.requirements = Requirements(limits, waive, min_disk_margin, applying)
+        self.cautions = tuple(str(text) for text in texts("cautions", cautions) if text)
 
+        outputs = len(self.output_scale)
         self.band, self._hold_band_given = checks.fraction("band", band), hold_band is not None
         self.hold_band = (
             self._default_hold_band()
@@ -92,22 +102,17 @@ class Problem(ABC):
         self._conventions: dict[str, Any] = {
             "final": final,
             "band": band,
-            "allow_offset": "offset" in waived,
+            "allow_offset": "offset" in self.requirements.waived,
             "hold_band": tuple(self.hold_band.tolist()),
         }
         self.index = PerformanceIndex(index, **self._conventions)
-
-        if not isinstance(limits, Mapping | None):
-            raise TypeError('limits must give the most allowed by name, as in {"overshoot": 0.1}')
-        self.limits = {
-            name: checks.real(f"limits[{name!r}]", most, 0) for name, most in (limits or {}).items()
-        }
-        names = tuple(name for name in self.limits if name != "crossing")
-        self._limited = self.features(names) if names else None
+        self._learned_on = getattr(index, "problem_id", "")
+        limited = self.requirements.features
+        self._limited = self.features(limited) if limited else None
         for features in filter(None, [self.index.features, self._limited]):
-            features.check_sizes(outputs, inputs)
-        self.index_name = self.index.describe(self.output_names, self.input_names)
-        self.index_unit = self.time_unit if self.index.is_time else ""
+            features.check_sizes(outputs, len(self.input_scale))
+        self.index_name = self.index.describe(self.labels.output_names, self.labels.input_names)
+        self.index_unit = self.labels.time_unit if self.index.is_time else ""
 
     def features(self, names: Sequence[str]) -> Features:
         """These features, as this problem measures them.
@@ -127,103 +132,79 @@ class Problem(ABC):
         return np.array([float(f"{band:.3g}") for band in bands])
 
     @property
-    def requirements(self) -> dict[str, float]:
-        """The most that each quantity may be in a run that passes: the limits, then safety."""
-        applies = {
-            "crossing": self.has_hard_limits,
-            "extra_delay": True,
-            "offset": self.has_integral_action,
-        }
-        required = dict(self.limits)
-        if "crossing" in required:
-            required["crossing"] += SAFETY["crossing"]
-        return required | {
-            name: most for name, most in SAFETY.items() if applies[name] and name not in self.waived
-        }
+    def _settling_bands(self) -> Floats:
+        return np.maximum(self.hold_band, self.band * self.output_steps)
 
-    def describe(self, requirement: str) -> str:
-        """One of the `requirements`, as a clause of a certificate.
+    @property
+    def _input_ranges(self) -> Floats:
+        """Inf for an input that is not bounded on both sides, or cannot move at all."""
+        ranges = np.ptp(self.input_limits, axis=1)
+        return np.where(ranges > 0, ranges, np.inf)
 
-        :meta private:
-        """
-        most = self.requirements[requirement]
-        if requirement == "crossing":
-            margin = (
-                f" by over {100 * self.limits['crossing']:g}%" if most > SAFETY["crossing"] else ""
-            )
-            kind = "hard limits" if self.has_hard_limits else "limits"
-            return f"the plant crosses none of its {kind}{margin}"
-        if requirement == "extra_delay":
-            return "the loop stays sound with one more sample of delay"
-        if requirement == "offset":
-            return "the model's loop removes a constant load within one run's time"
-        feature = describe_feature(requirement, self.output_names, self.input_names)
-        unit = f" {self.time_unit}" if "_time" in requirement else ""
-        if requirement.startswith(("overshoot", "undershoot")):
-            unit = f" ({100 * most:.12g}% of the step)"
-        return f"{feature} is at most {most:.12g}{unit}"
+    # Controllers
 
-    def notes(self, design: Designs) -> list[str]:
-        """What a reader of this design's certificate must also know, such as waivers and cautions.
-
-        :meta private:
-        """
-        names = [*(self.index.features.names if self.index.features else ()), *self.limits]
-        held = [
-            f"{self.hold_band[k]:g} for {name}"
-            for k, name in enumerate(self.output_names)
-            if self.output_steps[k] == 0
-            and self.tracked[k]
-            and {"settling_time", f"settling_time_{k + 1}"} & set(names)
-        ]
-        notes = [f"A held output has settled within {', '.join(held)}."] if held else []
-        if self.waived:
-            notes.append(f"Waived, and so not certified: {', '.join(self.waived)}.")
-        return notes + self.cautions_in_words()
-
-    def cautions_in_words(self) -> list[str]:
-        """The `cautions`, as a certificate repeats them.
-
-        :meta private:
-        """
-        return [f"Caution: {text}" for text in self.cautions]
-
-    def check_tunable(self) -> None:
-        """Refuse a model that cannot be stabilised, and a feature that would certify nothing.
-
-        :meta private:
-        """
-        self.check_stabilisable()
-        for features in filter(None, [self.index.features, self._limited]):
-            for name in features.names if features.final != "last" else ():
-                metric, output = split_feature(name)
-                if metric in METRICS and output is not None and not self.tracked[output]:
-                    raise ValueError(f"the index or a limit uses {name}, which has no set point")
-                if metric not in set(STEP_METRICS) - {"settling_time"}:
-                    continue
-                if not np.any(self.output_steps if output is None else self.output_steps[output]):
-                    raise ValueError(
-                        f"the index or a limit uses {name}, which is always 0 for an output that"
-                        " makes no step; use peak_error, iae or settling_time"
-                    )
-
-    @abstractmethod
-    def check_stabilisable(self) -> None:
-        """Refuse a model for which no controller exists.
-
-        :meta private:
-        """
-
-    @abstractmethod
-    def design(self, Q: ArrayLike, R: ArrayLike, **settings: Any) -> Designs:
+    def design(self, Q: Design | ArrayLike, R: ArrayLike | None = None, **settings: Any) -> Designs:
         """One controller's checked weights and settings, as stacks of one.
 
         :meta private:
         """
+        return self._checked(*self._whole(Q, R, settings))
+
+    def _whole(self, Q: Any, R: Any, settings: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+        """Q, R and the settings. Weights that may have been tuned must come with theirs."""
+        if isinstance(Q, Design) != (R is None):
+            raise TypeError("give either one Design, such as the result of tune, or both Q and R")
+        if isinstance(Q, Design):
+            Q, R, settings = Q.Q, Q.R, {**Q.settings, **settings}
+        elif (lost := [n for n in self.setting_names if n not in settings]) and self._is_tuned(Q):
+            raise TypeError(
+                f"Q and R alone leave out this controller's {', '.join(lost)}. In their place, pass"
+                " the whole result of tune, or ct.read_design(path) for an export. For weights of"
+                " your own with the default settings, pass ct.Design(Q, R)"
+            )
+        if unknown := sorted(settings.keys() - self.default_settings().keys()):
+            raise TypeError(
+                f"this problem's controller has no setting {', '.join(unknown)}; it has"
+                f" {', '.join(self.default_settings())}. Was it tuned for another problem?"
+            )
+        return Q, R, settings
+
+    def _is_tuned(self, Q: Any) -> bool:
+        """Whether Q may be part of a result, whose arrays are read-only, or be made from one."""
+        is_read_only = isinstance(Q, np.ndarray) and not Q.flags.writeable
+        return is_read_only or (checks.floats("Q", Q).ndim == 2 and bool(self.tuned_settings()))
 
     @abstractmethod
-    def controller(self, Q: ArrayLike, R: ArrayLike, **settings: Any) -> Any:
-        """The MPC with these weights and settings, to step in a loop of your own."""
+    def _checked(self, Q: ArrayLike, R: ArrayLike, settings: dict[str, Any]) -> Designs: ...
+
+    @abstractmethod
+    def default_settings(self) -> dict[str, Any]:
+        """The settings of a controller for which only Q and R are given.
+
+        :meta private:
+        """
+
+    @property
+    @abstractmethod
+    def setting_names(self) -> list[str]:
+        """The settings that make a difference to this problem's controller.
+
+        :meta private:
+        """
+
+    @abstractmethod
+    def tuned_settings(self) -> dict[str, Setting]:
+        """The settings that `tune` chooses with the weights.
+
+        :meta private:
+        """
+
+    @abstractmethod
+    def weight_scales(self) -> tuple[Floats, tuple[float, float]]:
+        """The typical size of each signal that Q weighs, and the range worth searching for R.
+
+        :meta private:
+        """
 
     @abstractmethod
     def build(self, designs: Designs) -> Any:
@@ -233,8 +214,22 @@ class Problem(ABC):
         """
 
     @abstractmethod
+    def controller(self, Q: Design | ArrayLike, R: ArrayLike | None = None, **settings: Any) -> Any:
+        """The MPC with these weights and settings, to step in a loop of your own."""
+
+    # Scenarios and runs
+
     def draw(self, size: int, rng: np.random.Generator, *, nominal: bool = False) -> Any:
-        """Independent scenarios: plants, with the signals and the noise that each meets.
+        """Independent scenarios, on sampled plants or on the model.
+
+        :meta private:
+        """
+        plants = self.sampler.nominal(size) if nominal else self.sampler(size, rng)
+        return self.scenarios(plants, rng)
+
+    @abstractmethod
+    def scenarios(self, plants: Any, rng: np.random.Generator) -> Any:
+        """A stack of plants from the sampler, with the signals and the noise that each meets.
 
         :meta private:
         """
@@ -245,10 +240,135 @@ class Problem(ABC):
     ) -> Response:
         """Every controller on every scenario, with the scenarios varying fastest.
 
-        A `calm` run has no noise, and ends with `steps` in which no set point or load changes.
+        A `calm` run has no noise, and ends with `steps` in which no set point or load changes. Its
+        details have each run's `dead_samples`.
 
         :meta private:
         """
+
+    def respond(self, design: Designs, plants: Any, rng: np.random.Generator) -> Response:
+        """One design on each of a stack of plants, as `simulate` reports it.
+
+        :meta private:
+        """
+        return self._with_crossings(self.run(self.build(design), self.scenarios(plants, rng)))
+
+    def _with_crossings(self, responses: Response) -> Response:
+        """A batch, with the status of each run that crossed a hard limit changed to say so."""
+        if not self.has_hard_limits or "crossing" in self.requirements.waived:
+            return responses
+        crossed = (responses.status == SOLVED) & (self.crossing(responses) > TOUCHING)
+        return replace(responses, status=np.where(crossed, CROSSED, responses.status))
+
+    @property
+    def chunk(self) -> int:
+        """How many runs to hold at once.
+
+        :meta private:
+        """
+        return 1 + CHUNK_NUMBERS // (self.steps * self.width)
+
+    def pairs_task(self) -> Callable[..., Record]:
+        """What draws the pairs of the thesis' Algorithm 7.2, with their weights.
+
+        :meta private:
+        """
+        raise ValueError('method="copula" draws weights on states, so needs a TuningProblem')
+
+    # Judging
+
+    def assess(self, designs: Designs, size: int, rng: np.random.Generator) -> Record:
+        """Test every design on the same `size` fresh scenarios.
+
+        Returns
+        -------
+        dict
+            What `trial` and `of_model` measure, with a row for each design and a column for each
+            scenario.
+
+        :meta private:
+        """
+        controllers, count = self.build(designs), len(designs["Q"])
+        values: Record = {}
+        for first in range(0, size, self.chunk):
+            draws = min(self.chunk, size - first)
+            scenarios, together = self.draw(draws, rng), self.chunk // draws
+            for start in range(0, count, together):
+                rows = slice(start, start + together)
+                some = controllers._make(stack[rows] for stack in controllers)
+                for name, flat in self.trial(partial(self.run, some, scenarios)).items():
+                    table = values.setdefault(name, np.empty((count, size)))
+                    table[rows, first : first + draws] = flat.reshape(-1, draws)
+        for name, column in self.of_model(controllers).items():
+            values[name] = np.tile(column[:, None], size)
+        return values
+
+    def trial(self, run: Callable[..., Response]) -> Record:
+        """What `judge` measures, and the requirements under one more sample of delay.
+
+        `run(extra_delay=0, calm=False)` gives the same closed loops each time, as `run` does.
+
+        :meta private:
+        """
+        measured, late = self.judge(run()), None
+        if "extra_delay" in self.requirements:
+            late = run(extra_delay=1, calm=True)
+            measured["extra_delay"] = self.unrest(late)
+        if "delayed_crossing" in self.requirements:
+            if late is None or self.noise.any():
+                late = run(extra_delay=1)
+            measured["delayed_crossing"] = self.crossing(late)
+        return measured
+
+    def judge(self, responses: Response) -> Record:
+        """Each run's `cost`, `status`, `shortfall`, and the limited quantities that it shows.
+
+        :meta private:
+        """
+        measured = {
+            "cost": self.index(responses),
+            "status": responses.status,
+            "shortfall": self._shortfall(responses),
+        }
+        if self._limited:
+            measured |= zip(self._limited.names, self._limited(responses).T, strict=True)
+        if "crossing" in self.requirements:
+            measured["crossing"] = self.crossing(responses)
+        return measured
+
+    def _shortfall(self, responses: Response) -> Floats:
+        """What orders runs that all failed: the log of the late errors, or more if one stopped."""
+        ending = np.s_[:, -1 - self.steps // 20 :]
+        reference = 0.0 if responses.reference is None else responses.reference[ending]
+        errors = np.abs(responses.y[ending] - reference) / self.output_scale
+        shortfall = np.log(errors.max(axis=(1, 2)) + 1e-300)
+        stopped = ~np.isfinite(shortfall)
+        shortfall[stopped] = 1000 + np.isnan(responses.y[stopped, :, 0]).sum(axis=1)
+        return shortfall
+
+    def unrest(self, calm: Response) -> Floats:
+        """For each calm run, a score that is at most 1 if it is sound.
+
+        :meta private:
+        """
+        return unrest(calm, self.steps // 4, self._settling_bands, calm.dead_samples)
+
+    def of_model(self, controllers: Any) -> Record:
+        """The requirements on each controller's loop with the model.
+
+        :meta private:
+        """
+        required, measured = self.requirements, {}
+        if "offset" in required:
+            loops = self.linear_loops(controllers)
+            measured["offset"] = remaining_offset(loops, self.steps, self.output_scale)
+        if "disk_margin" in required or "input_noise" in required:
+            margins, gains = margins_and_noise(self.linear_loops(controllers), self.steps)
+            # An unstable loop's gains are infinite, and count as the input's whole range.
+            with np.errstate(invalid="ignore"):
+                shares = np.linalg.norm(gains * self.noise, axis=2) / self._input_ranges
+            measured |= {"disk_margin": -margins, "input_noise": np.fmin(shares.max(axis=1), 1.0)}
+        return measured
 
     @abstractmethod
     def crossing(self, responses: Response) -> Floats:
@@ -264,103 +384,96 @@ class Problem(ABC):
         :meta private:
         """
 
+    # What is said of the problem
+
+    def notes(self, design: Designs) -> list[str]:
+        """What a reader of this design's certificate must also know, such as waivers and cautions.
+
+        :meta private:
+        """
+        names = {
+            *(self.index.features.names if self.index.features else ()),
+            *self.requirements.most,
+        }
+        held = [
+            f"{self.hold_band[k]:g} for {name}"
+            for k, name in enumerate(self.labels.output_names)
+            if self.output_steps[k] == 0
+            and self.tracked[k]
+            and {"settling_time", f"settling_time_{k + 1}"} & names
+        ]
+        notes = [f"A held output has settled within {', '.join(held)}."] if held else []
+        if waived := self.requirements.waived:
+            notes.append(f"Waived, and so not certified: {', '.join(waived)}.")
+        return notes + self.cautions_in_words()
+
+    def cautions_in_words(self) -> list[str]:
+        """The `cautions`, as a certificate repeats them.
+
+        :meta private:
+        """
+        return [f"Caution: {text}" for text in self.cautions]
+
+    def check_tunable(self) -> None:
+        """Refuse a model that cannot be stabilised, and a feature that would certify nothing.
+
+        :meta private:
+        """
+        self.controller(self.weight_scales()[0] ** -2, self.input_scale**-2)
+        if self._learned_on and self._learned_on != self.problem_id:
+            raise ValueError(
+                "the utility was learned from responses of another problem (its plant, task or"
+                " settling rule differs); compare responses of this one or, if those choices apply"
+                " here too, fit them again with --any-problem"
+            )
+        for features in filter(None, [self.index.features, self._limited]):
+            for name in features.names if features.final != "last" else ():
+                metric, output = split_feature(name)
+                if metric in OUTPUT_METRICS and output is not None and not self.tracked[output]:
+                    raise ValueError(f"the index or a limit uses {name}, which has no set point")
+                if metric not in set(STEP_METRICS) - {"settling_time"}:
+                    continue
+                if not np.any(self.output_steps if output is None else self.output_steps[output]):
+                    raise ValueError(
+                        f"the index or a limit uses {name}, which is always 0 for an output that"
+                        " makes no step; use peak_error, iae or settling_time"
+                    )
+
+    @cached_property
+    def problem_id(self) -> str:
+        """A digest of what gives the features their meaning: the model, the task, and the band.
+
+        Users' files hold it, so every release must give a problem the same one.
+
+        :meta private:
+        """
+        final = self._conventions["final"]
+        parts = [*map(_rounded, [*self._model_and_task(), self.band])]
+        text = json.dumps([*parts, final if isinstance(final, str) else _rounded(final)])
+        return f"problem-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+
     @abstractmethod
+    def _model_and_task(self) -> list[ArrayLike]: ...
+
     def to_dict(self) -> dict[str, Any]:
-        """What identifies the problem in a study.
+        """What identifies the problem in a study. None stands for a default.
 
         :meta private:
         """
-
-    def _options(self) -> dict[str, Any]:
-        """The part of `to_dict` that every problem has. None stands for a default."""
+        index = self.index.to_dict()
+        if self.index.features is None:
+            # A function is known by what it returns on some fixed closed loops.
+            index["probe"] = self.index(self._probes())
         return {
-            "limits": self.limits or None,
-            "waive": list(self.waived) or None,
+            "steps": self.steps,
+            "uncertainty": self.sampler.to_dict(),
+            "index": index,
             "hold_band": self.hold_band if self._hold_band_given else None,
+            **self.requirements.to_dict(),
         }
 
-    def with_crossings(self, responses: Response) -> Response:
-        """A batch, with the status of each run that crossed a hard limit changed to say so.
-
-        :meta private:
-        """
-        if not self.has_hard_limits or "crossing" in self.waived:
-            return responses
-        crossed = (responses.status == SOLVED) & (self.crossing(responses) > SAFETY["crossing"])
-        return replace(responses, status=np.where(crossed, CROSSED, responses.status))
-
-    def assess(self, designs: Designs, size: int, rng: np.random.Generator) -> Record:
-        """Test every design on the same `size` fresh scenarios.
-
-        Returns
-        -------
-        dict
-            With a row for each design and a column for each scenario: the `cost`, `status` and
-            `shortfall` of `judge`, and each of the `requirements`.
-
-        :meta private:
-        """
-        controllers, count = self.build(designs), len(designs["Q"])
-        values: Record = {}
-        chunk = 1 + CHUNK_NUMBERS // (self.steps * self.width)
-        for first in range(0, size, chunk):
-            draws = min(chunk, size - first)
-            scenarios, together = self.draw(draws, rng), chunk // draws
-            for start in range(0, count, together):
-                some = type(controllers)(
-                    *(stack[start : start + together] for stack in controllers)
-                )
-                measured = self.judge(self.run(some, scenarios))
-                if "extra_delay" not in self.waived:
-                    delayed = self.run(some, scenarios, extra_delay=1, calm=True)
-                    measured["extra_delay"] = self.unrest(delayed)
-                for name, flat in measured.items():
-                    table = values.setdefault(name, np.empty((count, size)))
-                    table[start : start + together, first : first + draws] = flat.reshape(-1, draws)
-        if "offset" in self.requirements:
-            left = remaining_offset(self.linear_loops(controllers), self.steps, self.output_scale)
-            values["offset"] = np.tile(left[:, None], size)
-        return values
-
-    def judge(self, responses: Response) -> Record:
-        """Each run's `cost`, `status`, `shortfall`, and the limited quantities that it shows.
-
-        :meta private:
-        """
-        measured = {
-            "cost": self.index(responses),
-            "status": responses.status,
-            "shortfall": self.shortfall(responses),
-        }
-        if self._limited:
-            measured |= zip(self._limited.names, self._limited(responses).T, strict=True)
-        if "crossing" in self.requirements:
-            measured["crossing"] = self.crossing(responses)
-        return measured
-
-    def shortfall(self, responses: Response) -> Floats:
-        """What orders runs that all failed: the log of the late errors, or more if one stopped.
-
-        :meta private:
-        """
-        ending = np.s_[:, -1 - self.steps // 20 :]
-        reference = 0.0 if responses.reference is None else responses.reference[ending]
-        errors = np.abs(responses.y[ending] - reference) / self.output_scale
-        shortfall = np.log(errors.max(axis=(1, 2)) + 1e-300)
-        stopped = ~np.isfinite(shortfall)
-        shortfall[stopped] = 1000 + np.isnan(responses.y[stopped, :, 0]).sum(axis=1)
-        return shortfall
-
-    def unrest(self, calm: Response) -> Floats:
-        """For each calm run, a score that is at most 1 if it is sound.
-
-        :meta private:
-        """
-        return unrest(calm, self.steps // 4, self._settling_bands)
-
-    @property
-    def _settling_bands(self) -> Floats:
-        return np.maximum(self.hold_band, self.band * self.output_steps)
+    @abstractmethod
+    def _probes(self) -> Response: ...
 
 
 def count_steps(steps: int | None, duration: float | None, sample_time: float | None) -> int:
@@ -379,17 +492,16 @@ def feedback_gains(A: Floats, B: Floats, R: Floats, P: Floats) -> Floats:
     return np.asarray(-np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A), np.float64)
 
 
-def _listed(name: str, given: str | Sequence[str]) -> Sequence[str]:
-    if not isinstance(given, str | Sequence | set):
-        raise TypeError(f"{name} must be text or a list of texts, not {type(given).__name__}")
-    return [given] if isinstance(given, str) else given
+def sensor_noise(name: str, noise: ArrayLike, sensors: int) -> Floats:
+    """Each sensor's standard deviation."""
+    deviations = vector(name, noise, sensors)
+    if np.any(deviations < 0):
+        raise ValueError("noise holds standard deviations, so must not be negative")
+    return deviations
 
 
-def _labels(name: str, given: Sequence[str] | None, count: int, default: str) -> tuple[str, ...]:
-    if isinstance(given, str) and name.endswith("units"):
-        return (given,) * count
-    listed = [given] if isinstance(given, str) else given
-    labels = tuple(map(str, listed or (default.format(k + 1) for k in range(count))))
-    if len(labels) != count:
-        raise ValueError(f"{name} must hold {count} label(s), not {given}")
-    return labels
+def _rounded(values: ArrayLike) -> list[str]:
+    """Six figures, without the rounding errors that differ from one machine to another."""
+    flat = np.ravel(values).astype(float)
+    flat[np.abs(flat) <= 1e-9 * np.abs(flat).max()] = 0.0
+    return [f"{value:.5e}" for value in flat]

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from controltune.mpc.plant import Plant
-from controltune.problems.plants import VariedPlants
-from controltune.problems.uncertainty import GaussianPlants, VariedParameters
+from controltune.problems.uncertainty import GaussianPlants, VariedParameters, VariedPlants
 from oocopula.toolkit import checks
 from oocopula.toolkit.storage import FilePath
 
@@ -23,7 +22,7 @@ _POLYTOPES = {
 _LABELS = ("output_names", "input_names", "output_units", "input_units", "time_unit", "cautions")
 _GAUSSIAN = ("A_sd", "B_sd", "relative")
 _VARIED = ("gain", "time_constant", "dead_time", "extra_dead_time", "bias")
-_JUDGING = ("index", "utility", "band", "hold_band", "limits", "waive")
+_JUDGING = ("index", "utility", "band", "hold_band", "limits", "min_disk_margin", "waive")
 # The ways to give a tracking problem's plant: its constructor, and the keys that it needs.
 _FORMS: list[tuple[Callable[..., Plant], tuple[str, ...]]] = [
     (Plant.from_lags, ("gain", "time_constant")),
@@ -34,7 +33,7 @@ _PLANT = (*(key for _, keys in _FORMS for key in keys), "D", "dead_time", "conti
 
 Tables = dict[str, tuple[str, ...]]
 _REGULATION: Tables = {
-    "model": ("A", "B", "C", "sample_time", "continuous", *_LABELS),
+    "model": ("A", "B", "C", "sample_time", "continuous", *_LABELS, "state_names", "state_units"),
     "controller": ("horizon", "state_horizon", "integrate", "P", "q_mean", "r_mean"),
     "constraints": ("u_min", "u_max", "slew", "soft", *sum(_POLYTOPES.values(), ())),
     "task": ("x0", "steps", "duration", "previous_input", "disturbance", "noise", "delay"),
@@ -76,6 +75,8 @@ def read_problem(
         )
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path} has lists or tables nested hundreds deep") from None
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from None
 

@@ -1,114 +1,124 @@
-"""Where the plants of a tracking problem come from. They may differ from the model in any way."""
+"""The two forms in which problems hold plants: with the model's states, or with dead times."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from controltune.mpc.model import Model
 from controltune.mpc.plant import Plant, Realisation, as_plant, each_channel
 from controltune.mpc.sampling import SampledPlants, sample, sample_stack
-from controltune.mpc.systems import is_system
-from controltune.numerics.arrays import vector
-from controltune.problems.uncertainty import check_repeatable, entry_sampler
+from controltune.mpc.systems import is_system, system_matrices, time_domain
+from controltune.numerics.arrays import matrix, vector
+from controltune.problems.uncertainty import (
+    Draw,
+    Law,
+    PlantForm,
+    Sampler,
+    VariedPlants,
+    entry_law,
+)
 from oocopula.toolkit.checks import Floats
 
 
-@dataclass(frozen=True, eq=False)
-class VariedPlants:
-    """Plants whose gains, time constants and dead times differ from the model's, each uniformly.
+class Matrices(NamedTuple):
+    """Stacks of A and B, in the model's time domain."""
 
-    Every channel from an input to an output varies on its own. Each argument is one number, or one
-    for each channel. In a state space, each input has one gain and one dead time.
-
-    Parameters
-    ----------
-    gain, time_constant, dead_time : float or array
-        The share by which each may be larger or smaller, such as 0.15. All the time constants of a
-        channel vary together, and only in a continuous transfer function.
-    extra_dead_time : float or array
-        A further dead time, from 0 up to this, in the plant's time units.
-    bias : float or array
-        A constant on each input, of up to this size either way.
-
-    Examples
-    --------
-    >>> VariedPlants(gain=0.15, time_constant=0.15, extra_dead_time=1).gain
-    0.15
-    """
-
-    gain: ArrayLike = 0.0
-    time_constant: ArrayLike = 0.0
-    dead_time: ArrayLike = 0.0
-    extra_dead_time: ArrayLike = 0.0
-    bias: ArrayLike = 0.0
+    A: Floats
+    B: Floats
 
 
-class PlantSampler:
-    """Draws sampled plants from any kind of `uncertainty` that `TrackingProblem` takes."""
+class StatePlants(PlantForm):
+    """Plants whose states mean what the model's do, because the controller reads them."""
 
-    def __init__(self, uncertainty: Any, model: Plant, sample_time: float) -> None:
+    def __init__(self, model: Model) -> None:
+        self.model, self.nominal = model, Matrices(*(one[None] for one in model.nominal))
+
+    def stack(self, plants: Mapping[str, Any]) -> Matrices:
+        pairs = [_matrices(name, plant, self.model) for name, plant in plants.items()]
+        return Matrices(*map(np.array, zip(*pairs, strict=True)))
+
+    def law(self, law: Law) -> Draw:
+        if isinstance(law, VariedPlants):
+            raise TypeError("VariedPlants is for a TrackingProblem; here, use GaussianPlants")
+        return entry_law(law, self.model.nominal)
+
+    def identify(self, sampler: Sampler) -> dict[str, Any]:
+        if sampler.function is not None:
+            return {"sampler": sampler.examples()}
+        return sampler.listed._asdict() if sampler.listed else sampler.draw.to_dict()  # type: ignore[attr-defined]
+
+
+def _matrices(name: str, plant: Any, model: Model) -> tuple[Floats, Floats]:
+    """A and B. Whatever else the plant says of itself must be what the model says."""
+    sample_time = getattr(plant, "sample_time", None)
+    if is_system(plant):
+        sample_time = time_domain(name, plant, model.continuous, model.sample_time)[1]
+        system_matrices(name, plant)
+    if sample_time and not np.isclose(sample_time, model.sample_time or 0, atol=0):
+        raise ValueError(
+            f"{name} is sampled every {sample_time:g}, so the problem's sample_time must be too"
+        )
+    if hasattr(plant, "C"):
+        _check_outputs(name, matrix(f"C of {name}", plant.C), model)
+    if hasattr(plant, "A") and hasattr(plant, "B"):
+        plant = plant.A, plant.B
+    if not isinstance(plant, tuple | list) or len(plant) != 2:
+        raise TypeError(f"{name} must be a pair (A, B) or a state-space system")
+    n, m = model.plant_states, model.inputs
+    return matrix(f"A of {name}", plant[0], n, n), matrix(f"B of {name}", plant[1], n, m)
+
+
+def _check_outputs(name: str, C: Floats, model: Model) -> None:
+    """The controller reads the plant's state, which must mean what the model's state does."""
+    n = model.plant_states
+    # Outputs that are the states say nothing, unless the nominal system's are something else.
+    for same in (model.C[:, :n], np.eye(n) if model.system_C is None else model.system_C):
+        if same.shape == C.shape and np.allclose(C, same, rtol=1e-9, atol=0):
+            return
+    raise ValueError(
+        f"C of {name} differs from the model's. This controller reads the state, so the plants"
+        " must share the model's C and differ in A and B. (control.ss puts a transfer function's"
+        " gain in C.) For plants known by their inputs and outputs, use a TrackingProblem"
+    )
+
+
+class DelayedPlants(PlantForm):
+    """Plants of any order and dead time, which share only the model's inputs and outputs."""
+
+    def __init__(self, model: Plant, sample_time: float) -> None:
         self.model, self.sample_time = model, sample_time
-        self._draw: Callable[[int, np.random.Generator], SampledPlants]
-        self.is_function = False
-        if isinstance(uncertainty, VariedPlants):
-            self._spreads, self._draw = self._checked(uncertainty), self._varied
-            self.description = "plants drawn from the stated variation"
-        elif entries := entry_sampler(uncertainty, model.realisation[:2]):
-            if model.by_channel or len(model.realisation.source) != model.inputs:
-                raise ValueError(
-                    "errors in A and B need a state space, with one dead time for each input; for"
-                    " a transfer function, use VariedPlants"
-                )
-            self._entries, self._draw = entries, self._with_entries
-            self.description = entries.description
-        elif isinstance(uncertainty, Plant | str | dict) or is_system(uncertainty):
-            raise TypeError("uncertainty must be a list of plants, or a function that draws one")
-        elif isinstance(uncertainty, Iterable):
-            if not (plants := list(uncertainty)):
-                raise ValueError("uncertainty is an empty list of plants")
-            self._list, self._draw = self.sample(plants), self._listed
-            self.description = f"the plants in the list of {len(plants):,}"
-        elif callable(uncertainty):
-            self._function, self._draw, self.is_function = uncertainty, self._custom, True
-            self.description = "plants drawn by the sampler"
-            check_repeatable("the sampler", self)
-        else:
-            raise TypeError(
-                "uncertainty must be VariedPlants, a list of plants, or a function that draws a"
-                f" plant from a NumPy generator, not {type(uncertainty).__name__}"
-            )
+        self.nominal = sample([model], sample_time)
 
-    def __call__(self, size: int, rng: np.random.Generator) -> SampledPlants:
-        return self._draw(size, rng)
-
-    def sample(self, systems: Iterable[Any]) -> SampledPlants:
-        """These plants or systems, sampled. They must have the model's inputs and outputs."""
-        plants, sizes = list(map(as_plant, systems)), (self.model.outputs, self.model.inputs)
-        for plant in plants:
+    def stack(self, plants: Mapping[str, Any]) -> SampledPlants:
+        sizes = self.model.outputs, self.model.inputs
+        converted = list(map(as_plant, plants.values()))
+        for name, plant in zip(plants, converted, strict=True):
             if (plant.outputs, plant.inputs) != sizes:
                 raise ValueError(
-                    f"a plant has {plant.outputs} output(s) and {plant.inputs} input(s), but the"
+                    f"{name} has {plant.outputs} output(s) and {plant.inputs} input(s), but the"
                     f" model has {sizes[0]} and {sizes[1]}"
                 )
-        return sample(plants, self.sample_time)
+        return sample(converted, self.sample_time)
 
-    def to_dict(self) -> dict[str, Any]:
-        """What identifies the uncertainty in a study: its list, or what it draws."""
-        plants = getattr(self, "_list", None) or self(16, np.random.default_rng(0))
+    def law(self, law: Law) -> Draw:
+        model = self.model
+        if isinstance(law, VariedPlants):
+            return partial(self._varied, self._checked(law))
+        if model.by_channel or len(model.realisation.source) != model.inputs:
+            raise ValueError(
+                "errors in A and B need a state space, with one dead time for each input; for a"
+                " transfer function, use VariedPlants"
+            )
+        return partial(self._with_entries, entry_law(law, model.realisation[:2]))
+
+    def identify(self, sampler: Sampler) -> dict[str, Any]:
         # Rounded, because a study compares each entry with its own size, and some are 0 in theory.
-        drawn = {name: np.round(stack, 9) for name, stack in plants._asdict().items()}
-        return {"sampler" if self.is_function else "plants": drawn}
-
-    def _listed(self, size: int, rng: np.random.Generator) -> SampledPlants:
-        drawn = rng.integers(len(self._list.A), size=size)
-        return SampledPlants._make(stack[drawn] for stack in self._list)
-
-    def _custom(self, size: int, rng: np.random.Generator) -> SampledPlants:
-        return self.sample([self._function(rng) for _ in range(size)])
+        drawn = {name: np.round(stack, 9) for name, stack in sampler.examples()._asdict().items()}
+        return {"plants" if sampler.function is None else "sampler": drawn}
 
     def _copies(self, size: int) -> Realisation:
         return Realisation._make(np.repeat([one], size, axis=0) for one in self.model.realisation)
@@ -116,8 +126,8 @@ class PlantSampler:
     def _sampled(self, plants: Realisation) -> SampledPlants:
         return sample_stack(plants, np.full(len(plants.A), self.model.continuous), self.sample_time)
 
-    def _with_entries(self, size: int, rng: np.random.Generator) -> SampledPlants:
-        A, B = self._entries(size, rng)
+    def _with_entries(self, entries: Draw, size: int, rng: np.random.Generator) -> SampledPlants:
+        A, B = entries(size, rng)
         return self._sampled(self._copies(size)._replace(A=A, B=B))
 
     def _checked(self, law: VariedPlants) -> dict[str, Floats]:
@@ -135,8 +145,10 @@ class PlantSampler:
             raise ValueError("the uncertainty is zero; give a gain, time_constant or dead_time")
         return spreads
 
-    def _varied(self, size: int, rng: np.random.Generator) -> SampledPlants:
-        plants, spreads = self._copies(size), self._spreads
+    def _varied(
+        self, spreads: dict[str, Floats], size: int, rng: np.random.Generator
+    ) -> SampledPlants:
+        plants = self._copies(size)
         gain, slowing, waiting = (
             1 + spreads[name] * rng.uniform(-1, 1, plants.delay.shape)
             for name in ("gain", "time_constant", "dead_time")
@@ -166,3 +178,8 @@ def _channels(plant: Realisation) -> tuple[Any, Any]:
         denominator = plant.A[start, channel == tap]
         integrators[tap] = len(denominator) - len(np.trim_zeros(denominator, "b"))
     return channel, integrators
+
+
+def dead_samples(plants: SampledPlants) -> Floats:
+    """Each plant's longest dead time, in whole samples."""
+    return np.where(plants.B.any(axis=1), plants.lag, 0).max(axis=1)

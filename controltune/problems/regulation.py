@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,18 +21,19 @@ from controltune.performance.margins import LinearLoops, close_loops
 from controltune.performance.metrics import Final
 from controltune.performance.responses import Response
 from controltune.problems.base import (
-    CHUNK_NUMBERS,
     MAX_DRAWS,
-    SAFETY,
-    Designs,
     Problem,
     count_steps,
     feedback_gains,
+    sensor_noise,
 )
+from controltune.problems.design import Design, Designs, after_design
 from controltune.problems.files import read_problem
-from controltune.problems.settings import gathered
+from controltune.problems.labels import take_labels
+from controltune.problems.plants import StatePlants
+from controltune.problems.settings import BACK_OFF, Setting, firmness, one_of
 from controltune.problems.tracking import TrackingProblem
-from controltune.problems.uncertainty import UncertaintyLike, make_sampler
+from controltune.problems.uncertainty import Sampler, UncertaintyLike
 from controltune.problems.weights import random_weights, typical_sizes
 from oocopula.optimisation.executors import Runner, batches, gather
 from oocopula.optimisation.study import Record
@@ -40,9 +43,10 @@ from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.seeds import root_seed
 from oocopula.toolkit.storage import FilePath
 
-# The tag in the seeds of `draw_pairs`, so that no other use of random plants shares any.
+# The tag in the seeds of random pairs, so that no other use of random plants shares any.
 PAIRS_STREAM = 7401
 MAX_DELAY = 200
+_MODEL_OPTIONS = inspect.signature(Model).parameters.keys()
 
 
 class Scenarios(NamedTuple):
@@ -57,14 +61,12 @@ class TuningProblem(Problem):
     """Regulate a plant from `x0` to the origin, with an MPC that reads the whole state.
 
     The MPC knows only the nominal A and B. `tune` finds a `LinearMPC` for it. A run fails if it is
-    infeasible, diverges, crosses a hard state constraint, breaks one of the `limits`, or would not
-    be sound with one more sample of delay.
+    infeasible, diverges, breaks one of the `limits`, or misses a condition of safety.
 
     Parameters
     ----------
-    A, B, C, **options
-        The model and its constraints, as in `controltune.mpc.Model`: `sample_time`, `horizon`,
-        `u_min`, `u_max`, `slew`, `state_constraints`, `soft`, `integrate` and the rest.
+    A, B, C : array
+        The model, as in `controltune.mpc.Model`.
     x0 : array
         The starting state.
     uncertainty : GaussianPlants, VariedParameters, list or callable
@@ -82,16 +84,16 @@ class TuningProblem(Problem):
         The samples by which each input arrives late. The MPC does not know of them.
     index : str, mapping, utility or callable
         What to minimise, as `PerformanceIndex` takes it. It is measured on the true outputs.
-    final, band
+    final : float or "last"
         As in `step_metrics`.
-    hold_band, limits, waive, cautions
-        As in `TrackingProblem`.
     P : array, optional
         A fixed terminal weight, in place of the Riccati solution.
     q_mean, r_mean : float
         The random law (7.94) of `sample_weights`.
-    output_names, input_names, output_units, input_units, time_unit
-        Labels for plots and statements.
+    **options
+        Those of `controltune.mpc.Model`, such as `sample_time`, `horizon`, `u_min`, `u_max`,
+        `slew`, `state_constraints`, `soft` and `integrate`; those that `TrackingProblem` lists
+        under Other Parameters; and the labels `state_names` and `state_units`.
 
     Examples
     --------
@@ -117,38 +119,27 @@ class TuningProblem(Problem):
         delay: int = 0,
         index: IndexLike = "settling_time",
         final: Final = 0.0,
-        band: float = 0.02,
-        hold_band: ArrayLike | None = None,
-        limits: Mapping[str, float] | None = None,
-        waive: str | Sequence[str] = (),
-        cautions: str | Sequence[str] = (),
         P: ArrayLike | None = None,
         q_mean: float = 1.0,
         r_mean: float = 1.0,
-        output_names: Sequence[str] | None = None,
-        input_names: Sequence[str] | None = None,
-        output_units: Sequence[str] | None = None,
-        input_units: Sequence[str] | None = None,
-        time_unit: str = "s",
         **options: Any,
     ) -> None:
-        self.model = model = Model(A, B, C, **options)
+        of_model = {name: options.pop(name) for name in options.keys() & _MODEL_OPTIONS}
+        self.model = model = Model(A, B, C, **of_model)
         self.A, self.B = model.nominal
-        n = model.plant_states
+        n, m = model.plant_states, model.inputs
         self.x0 = vector("x0", x0, n)
-        self.previous_input = vector("previous_input", previous_input, model.inputs)
+        self.previous_input = vector("previous_input", previous_input, m)
         self.disturbance = vector("disturbance", disturbance, n)
         if not (self.x0.any() or self.disturbance.any() or self.previous_input.any()):
             raise ValueError("x0 is the origin and there is no disturbance, so nothing would move")
         self.steps = count_steps(steps, duration, model.sample_time)
-        self.noise = vector("noise (one for each state)", noise, n)
-        if np.any(self.noise < 0):
-            raise ValueError("noise holds standard deviations, so must not be negative")
+        self.noise = sensor_noise("noise (one for each state)", noise, n)
         self.delay = checks.whole("delay (in samples)", delay, 0, MAX_DELAY)
         self.P = None if P is None else weight("P", P, model.states, definite=False)
         self.q_mean = checks.positive("q_mean", q_mean)
         self.r_mean = checks.positive("r_mean", r_mean)
-        self.sampler = make_sampler(uncertainty, model)
+        self.sampler = Sampler(uncertainty, StatePlants(model))
 
         self.state_scale, self.input_scale = typical_sizes(model, self.x0, self.disturbance)
         reached, (M, f, penalties) = np.abs(model.C) @ self.state_scale, model.state_limits
@@ -161,22 +152,14 @@ class TuningProblem(Problem):
         self.limit_sizes = np.where(np.isfinite(f) & (f != 0), np.abs(f), own_sizes + 1e-300)
         self.has_limits = bool(np.isfinite(f).any())
         self.has_hard_limits = bool(np.any(np.isinf(penalties) & np.isfinite(f)))
-        self.has_integral_action, self.width = model.integrators > 0, model.states + model.inputs
-        super().__init__(
-            model.inputs,
-            index=index,
-            final=final,
-            band=band,
-            hold_band=hold_band,
-            limits=limits,
-            waive=waive,
-            cautions=cautions,
-            output_names=output_names,
-            input_names=input_names,
-            output_units=output_units,
-            input_units=input_units,
-            time_unit="steps" if model.sample_time is None else time_unit,
-        )
+        self.has_integral_action, self.width = model.integrators > 0, model.states + m
+        self.input_limits = np.column_stack([model.layout.lower[:m], model.layout.upper[:m]])
+        self.output_limits = np.tile([-np.inf, np.inf], (len(starts), 1))
+        self.state_limits = M, f
+        if model.sample_time is None:
+            options["time_unit"] = "steps"
+        self.labels = take_labels(options, len(starts), m, n)
+        super().__init__(index, final, **options)
 
     @staticmethod
     def from_toml(path: FilePath, **changes: Any) -> Any:
@@ -200,10 +183,6 @@ class TuningProblem(Problem):
         sizes = f"{self.model.plant_states} states, {self.model.inputs} inputs, {self.steps} steps"
         return f"<TuningProblem: {sizes}; minimise {self.index_name}>"
 
-    def check_stabilisable(self) -> None:
-        """Refuse a model for which no controller exists."""
-        self.weights(1.0, 1.0)
-
     def weights(self, Q: ArrayLike, R: ArrayLike) -> tuple[Floats, Floats, Floats]:
         """Q and R as checked matrices, and the terminal weight P that goes with them.
 
@@ -219,31 +198,52 @@ class TuningProblem(Problem):
         return self.model.weights(Q, R, self.P)
 
     def default_settings(self) -> dict[str, Any]:
-        """The settings of a controller that keeps the state constraints as they are stated.
-
-        :meta private:
-        """
+        """The settings of a controller that keeps the state constraints as they are stated."""
         stages = self.model.constraints["state_horizon"] or self.model.layout.horizon
         return {"back_off": 0.0, "soft": self.model.state_limits[2], "state_horizon": stages}
 
-    def _settings(self, Q: Any, given: Mapping[str, Any]) -> Designs:
-        """One controller's checked settings, as stacks of one, if it has any of its own."""
-        defaults = self.default_settings()
-        own, rows = gathered(Q, given, defaults), len(defaults["soft"])
-        if not own or not rows:
+    @property
+    def setting_names(self) -> list[str]:
+        """The settings that make a difference, all of which are about state constraints."""
+        return list(self.default_settings()) if len(self.limit_sizes) else []
+
+    def tuned_settings(self) -> dict[str, Setting]:
+        """None, unless the plant must keep its state constraints."""
+        if "crossing" not in self.requirements or not self.setting_names:
             return {}
-        settings = defaults | own
+        model, usual = self.model, self.default_settings()
+        # Limits far ahead make the MPC react strongly to what it predicts, which a delay upsets.
+        stages = np.geomspace(min(2, usual["state_horizon"]), usual["state_horizon"], 4)
+        impulses = [model.B]
+        for _ in range(model.layout.horizon - 1):
+            impulses.append(model.A @ impulses[-1])
+        responses = np.moveaxis(model.layout.M @ np.array(impulses), 0, 1)
+        return {
+            "back_off": BACK_OFF,
+            "state_horizon": one_of(np.unique(stages.round())),
+            "soft": firmness(model.layout.M, responses, usual["soft"]),
+        }
+
+    def weight_scales(self) -> tuple[Floats, tuple[float, float]]:
+        """An R far below B'QB changes the moves no further, and only ill-conditions the program."""
+        gain = np.abs(self.model.B * self.input_scale / self.state_scale[:, None]).max()
+        return self.state_scale, (1e-4 * gain**2, 1e4)
+
+    def _checked(self, Q: ArrayLike, R: ArrayLike, settings: dict[str, Any]) -> Designs:
+        checked = self.weights(Q, R)
+        return {"Q": checked[0][None], "R": checked[1][None], **self._settings(settings)}
+
+    def _settings(self, given: dict[str, Any]) -> Designs:
+        """One controller's checked settings, as stacks of one, if it has any of its own."""
+        if not given or not self.setting_names:
+            return {}
+        settings = self.default_settings() | given
         checked = {
             "back_off": checks.real("back_off", settings["back_off"], 0, 0.9),
-            "soft": positive_vector("soft", settings["soft"], rows, infinite=True),
+            "soft": positive_vector("soft", settings["soft"], len(self.limit_sizes), infinite=True),
             "state_horizon": checks.whole("state_horizon", settings["state_horizon"]),
         }
         return {name: np.array([value]) for name, value in checked.items()}
-
-    def design(self, Q: ArrayLike, R: ArrayLike, **settings: Any) -> Designs:
-        """One controller's checked weights and settings, as stacks of one."""
-        checked = self.weights(Q, R)
-        return {"Q": checked[0][None], "R": checked[1][None], **self._settings(Q, settings)}
 
     def build(self, designs: Designs) -> Regulators:
         """The controllers of some designs."""
@@ -255,36 +255,40 @@ class TuningProblem(Problem):
             limits = np.stack(np.broadcast_arrays(*columns), axis=2)
         return regulators(self.model, designs["Q"], designs["R"], self.P, limits)
 
-    def controller(self, Q: ArrayLike, R: ArrayLike, **settings: Any) -> LinearMPC:
-        """The MPC with these weights, to step in a loop of your own.
+    def controller(
+        self, Q: Design | ArrayLike, R: ArrayLike | None = None, **settings: Any
+    ) -> LinearMPC:
+        """The MPC of a design, to step in a loop of your own.
 
         Parameters
         ----------
-        Q, R : float or array
-            The weights on the states or outputs, and on the inputs or moves.
+        Q, R : Design, or floats or arrays
+            One `Design` in place of both, such as the result of `tune`. Or the weights on the
+            states or outputs, and on the inputs or moves. Where `tune` chooses settings too, a
+            full matrix Q is refused unless they are all given.
         **settings
             `back_off`, the share by which the MPC tightens its state constraints; `soft`, its
             cost for breaking each; and `state_horizon`, for how many predicted steps it applies
-            them. A tuned Q carries its own.
+            them. They replace the design's.
 
         Returns
         -------
         LinearMPC
         """
-        model = self.model
-        if checked := self._settings(Q, settings):
-            bounds = self.build(self.design(Q, R, **settings)).limits[0, :, 1]
+        model, design = self.model, self.design(Q, R, **settings)
+        if "back_off" in design:
+            bounds = self.build(design).limits[0, :, 1]
             changes: dict[str, Any] = {"state_constraints": (model.state_limits[0], bounds)}
-            changes["state_horizon"] = int(checked["state_horizon"][0])
-            if np.any(checked["soft"] != model.state_limits[2]):
-                changes["soft"] = checked["soft"][0]
+            changes["state_horizon"] = int(design["state_horizon"][0])
+            if np.any(design["soft"] != model.state_limits[2]):
+                changes["soft"] = design["soft"][0]
             model = Model(**model.arguments() | changes)
-        return LinearMPC(model, Q, R, P=self.P)
+        return LinearMPC(model, design["Q"][0], design["R"][0], P=self.P)
 
     def simulate(
         self,
-        Q: ArrayLike,
-        R: ArrayLike,
+        Q: Design | ArrayLike,
+        R: ArrayLike | None = None,
         A: ArrayLike | None = None,
         B: ArrayLike | None = None,
         *,
@@ -306,15 +310,14 @@ class TuningProblem(Problem):
         -------
         Response
         """
-        A = self.A if A is None else matrix("A", A, *self.A.shape)
-        B = self.B if B is None else matrix("B", B, *self.B.shape)
-        design = self.design(Q, R, **settings)
-        return self.responses(design.pop("Q"), design.pop("R"), A, B, design, seed)[0]
+        R, A, B = after_design(Q, R, A, B)
+        plant = [one[None] for one in self._plant(A, B, stack=False)]
+        return self.respond(self.design(Q, R, **settings), plant, checks.generator(seed))[0]
 
     def performance(
         self,
-        Q: ArrayLike,
-        R: ArrayLike,
+        Q: Design | ArrayLike,
+        R: ArrayLike | None = None,
         A: ArrayLike | None = None,
         B: ArrayLike | None = None,
         *,
@@ -332,20 +335,41 @@ class TuningProblem(Problem):
         -------
         float or array
         """
-        n, m = self.model.states, self.model.inputs
-        stacks = [
-            weight(name, value, size, definite=name == "R", stack=True)
-            for name, value, size in (("Q", Q, n), ("R", R, m))
+        R, A, B = after_design(Q, R, A, B)
+        Q, R, settings = self._whole(Q, R, settings)
+        given = [
+            weight("Q", Q, self.model.states, definite=False, stack=True),
+            weight("R", R, self.model.inputs, definite=True, stack=True),
+            *self._plant(A, B, stack=True),
         ]
-        for name, value, nominal in (("A", A, self.A), ("B", B, self.B)):
-            stacks.append(
-                nominal if value is None else matrix(name, value, *nominal.shape, stack=True)
-            )
-        lengths = {len(stack) for stack in stacks if stack.ndim == 3}
+        lengths = {len(one) for one in given if one.ndim == 3}
         if len(lengths - {1}) > 1:
             raise ValueError(f"Q, R, A and B are stacks of different lengths: {sorted(lengths)}")
-        costs = self.costs(*stacks, settings=self._settings(Q, settings), seed=seed)
+        costs = self._paired_costs(given, self._settings(settings), checks.generator(seed))
         return costs if lengths else costs[0]
+
+    def _plant(self, A: ArrayLike | None, B: ArrayLike | None, *, stack: bool) -> list[Floats]:
+        return [
+            nominal if given is None else matrix(name, given, *nominal.shape, stack=stack)
+            for name, given, nominal in (("A", A, self.A), ("B", B, self.B))
+        ]
+
+    def _paired_costs(
+        self, matrices: Sequence[Floats], settings: Designs, rng: np.random.Generator
+    ) -> Floats:
+        """Each Q and R on the A and B beside it. One matrix in place of a stack serves them all."""
+        stacks, costs = [one.reshape(-1, *one.shape[-2:]) for one in matrices], []
+        runs = max(map(len, stacks))
+        for start in range(0, runs, self.chunk):
+            rows = slice(start, start + self.chunk)
+            Q, R, A, B = (stack[rows] if len(stack) > 1 else stack for stack in stacks)
+            noise = self._noise(min(self.chunk, runs - start), rng)
+            scenarios = Scenarios(*self.model.realise(A, B), noise)
+            responses = self._regulate(
+                self.build({"Q": Q, "R": R, **settings}), scenarios, self.delay
+            )
+            costs.append(self.index(self._with_crossings(responses)))
+        return np.concatenate(costs)
 
     def sample_plants(self, size: int, seed: Seed = None) -> tuple[Floats, Floats]:
         """Stacks of A and B, drawn from the uncertainty.
@@ -400,76 +424,31 @@ class TuningProblem(Problem):
         """
         size, root = checks.whole("size", size, 1, MAX_DRAWS), root_seed(seed)
         with Runner(executor) as runner, progress_bar("sampling", size, unit=" pairs") as bar:
-            records = runner.map("pairs", self.draw_pairs, batches(size, root, PAIRS_STREAM))
+            records = runner.map("pairs", self._pairs, batches(size, root, PAIRS_STREAM))
             pairs = gather(records, size, bar.update)
         return pairs["nominal"], pairs["perturbed"]
 
-    def draw_pairs(self, size: int, seed: Sequence[int], keep_weights: bool = False) -> Record:
-        """One task of `sample_pairs`.
+    def pairs_task(self) -> Callable[..., Record]:
+        """What draws the pairs of the thesis' Algorithm 7.2, with their weights."""
+        return partial(self._pairs, keep_weights=True)
 
-        :meta private:
-        """
+    def _pairs(self, size: int, seed: Sequence[int], keep_weights: bool = False) -> Record:
         rng = np.random.default_rng(seed)
         Q, R = self.sample_weights(size, rng)
-        A, B = (stack.repeat(2, axis=0) for stack in self.sampler(size, rng))
-        A[::2], B[::2] = self.A, self.B
-        cost = self.costs(Q.repeat(2, axis=0), R.repeat(2, axis=0), A, B, seed=rng)
+        twice = [stack.repeat(2, axis=0) for stack in (Q, R, *self.sampler(size, rng))]
+        twice[2][::2], twice[3][::2] = self.A, self.B
+        costs = self._paired_costs(twice, {}, rng)
         weights = {"Q": Q, "R": R} if keep_weights else {}
-        return {"nominal": cost[::2], "perturbed": cost[1::2], **weights}
+        return {"nominal": costs[::2], "perturbed": costs[1::2], **weights}
 
-    def responses(
-        self,
-        Q: Floats,
-        R: Floats,
-        A: Floats,
-        B: Floats,
-        settings: Designs | None = None,
-        seed: Seed = None,
-    ) -> Response:
-        """Closed loops for matrices or stacks of them, unchecked and all held in memory.
+    def scenarios(self, plants: Sequence[Floats], rng: np.random.Generator) -> Scenarios:
+        """Stacks of A and B, sampled, with the noise that each plant meets."""
+        return Scenarios(*self.model.realise(*plants), self._noise(len(plants[0]), rng))
 
-        :meta private:
-        """
-        runs = max(len(m) if m.ndim == 3 else 1 for m in (Q, R, A, B))
-        controllers = self.build({"Q": Q, "R": R, **(settings or {})})
-        scenarios = Scenarios(*self.model.realise(A, B), self._noise(runs, seed))
-        return self.with_crossings(self._regulate(controllers, scenarios, self.delay))
-
-    def costs(
-        self, *matrices: Floats, settings: Designs | None = None, seed: Seed = None
-    ) -> Floats:
-        """`performance` of Q, R, A and B, unchecked.
-
-        :meta private:
-        """
-        runs, rng = max(len(m) if m.ndim == 3 else 1 for m in matrices), checks.generator(seed)
-        size, parts = 1 + CHUNK_NUMBERS // (self.steps * self.width), []
-        for start in range(0, runs, size):
-            Q, R, A, B = (
-                m[start : start + size] if m.ndim == 3 and len(m) > 1 else m for m in matrices
-            )
-            parts.append(self.index(self.responses(Q, R, A, B, settings, rng)))
-        return np.concatenate(parts)
-
-    def _noise(self, size: int, seed: Seed) -> Floats | None:
+    def _noise(self, size: int, rng: np.random.Generator) -> Floats | None:
         if not self.noise.any():
             return None
-        return self.noise * checks.generator(seed).standard_normal((size, self.steps, len(self.x0)))
-
-    def _regulate(self, controllers: Regulators, scenarios: Scenarios, delay: int) -> Response:
-        (A, B, noise), start = scenarios, (self.x0, self.previous_input, self.disturbance)
-        responses = regulate(
-            self.model, controllers, A, B, *start, steps=self.steps, noise=noise, delay=delay
-        )
-        return replace(responses, output_names=self.output_names)
-
-    def draw(self, size: int, rng: np.random.Generator, *, nominal: bool = False) -> Scenarios:
-        """Independent scenarios: plants, with the noise that each meets."""
-        if nominal:
-            A, B = (np.tile(matrix, (size, 1, 1)) for matrix in (self.model.A, self.model.B))
-        else:
-            A, B = self.model.realise(*self.sampler(size, rng))
-        return Scenarios(A, B, self._noise(size, rng))
+        return self.noise * rng.standard_normal((size, self.steps, len(self.x0)))
 
     def run(
         self,
@@ -484,6 +463,14 @@ class TuningProblem(Problem):
         repeated = Regulators(*(stack.repeat(len(scenarios.A), axis=0) for stack in controllers))
         tiled = Scenarios(A, B, None if calm else scenarios.noise)
         return self._regulate(repeated, tiled, self.delay + extra_delay)
+
+    def _regulate(self, controllers: Regulators, scenarios: Scenarios, delay: int) -> Response:
+        (A, B, noise), start = scenarios, (self.x0, self.previous_input, self.disturbance)
+        responses = regulate(
+            self.model, controllers, A, B, *start, steps=self.steps, noise=noise, delay=delay
+        )
+        details = {**responses.details, "dead_samples": np.full(len(responses), delay)}
+        return replace(responses, output_names=self.labels.output_names, details=details)
 
     def crossing(self, responses: Response) -> Floats:
         """How far each run went past a state constraint, as a share of it; below 0 if it did not.
@@ -515,29 +502,33 @@ class TuningProblem(Problem):
         plant = moves[:, :size], moves[:, size:], model.C[:, :n] @ sensors
         return close_loops(plant, sensors, feedback)
 
+    def _model_and_task(self) -> list[ArrayLike]:
+        C = self.model.C[:, : len(self.x0)]
+        return [self.A, self.B, C, self.model.sample_time or 0, self.x0, self.disturbance]
+
+    def _probes(self) -> Response:
+        Q, R = self.sample_weights(16, 0)
+        R *= np.logspace(-4, 3, 16)[:, None, None] / self.r_mean
+        plants = Scenarios(*self.model.realise(*self.sample_plants(16, 0)), None)
+        return self._regulate(self.build({"Q": Q, "R": R}), plants, 0)
+
     def to_dict(self) -> dict[str, Any]:
         """What identifies the problem in a study."""
-        index = self.index.to_dict()
-        if self.index.features is None:
-            # A function is known by what it returns on some fixed closed loops.
-            Q, R = self.sample_weights(16, 0)
-            R *= np.logspace(-4, 3, 16)[:, None, None] / self.r_mean
-            plants = Scenarios(*self.model.realise(*self.sample_plants(16, 0)), None)
-            index["probe"] = self.index(self._regulate(self.build({"Q": Q, "R": R}), plants, 0))
-        options = self._options()
-        if index.get("final") == "last" and set(self.waived) == set(SAFETY):
-            options["waive"] = None  # the thesis' rules, which a version-1 study also leaves unsaid
-        return {
+        shared = super().to_dict()
+        waived = set(self.requirements.waived)
+        if shared["index"].get("final") == "last" and waived >= {
+            "crossing",
+            "extra_delay",
+            "offset",
+        }:
+            shared["waive"] = None  # the thesis' rules, which a version-1 study also leaves unsaid
+        return shared | {
             "model": self.model.to_dict(),
             "x0": self.x0,
             "previous_input": self.previous_input,
             "disturbance": self.disturbance,
-            "steps": self.steps,
-            "uncertainty": self.sampler.to_dict(),
-            "index": index,
             "P": self.P,
             "random_law": [self.q_mean, self.r_mean],
             "noise": self.noise if self.noise.any() else None,
             "delay": self.delay or None,
-            **options,
         }

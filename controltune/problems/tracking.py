@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,17 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 from controltune.mpc.plant import as_plant
 from controltune.mpc.tracking import Scenarios, TrackingMPC, checked_design, tracking_loops
 from controltune.mpc.tracking_model import TrackingGains, TrackingModel
-from controltune.numerics.arrays import positive_vector, vector
+from controltune.numerics.arrays import positive_vector
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops
 from controltune.performance.metrics import SHORTEST_STRETCH
 from controltune.performance.responses import Response
-from controltune.problems.base import Designs, Problem, count_steps, feedback_gains
+from controltune.problems.base import Problem, count_steps, feedback_gains, sensor_noise
+from controltune.problems.design import Design, Designs, after_design
 from controltune.problems.files import read_problem
-from controltune.problems.plants import PlantSampler
-from controltune.problems.settings import gathered
+from controltune.problems.labels import take_labels
+from controltune.problems.plants import DelayedPlants, dead_samples
+from controltune.problems.settings import BACK_OFF, Setting, decades, firmness, fixed, one_of
 from controltune.problems.signals import Signal, SignalLike
-from controltune.problems.uncertainty import check_repeatable
+from controltune.problems.uncertainty import Sampler, UncertaintyLike, check_repeatable
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats, Seed
 from oocopula.toolkit.storage import FilePath
@@ -36,8 +37,8 @@ class TrackingProblem(Problem):
     """Make a plant's outputs follow set points, from noisy measurements of those outputs.
 
     The plant starts at rest at 0, so give signals and limits as deviations from that point. `tune`
-    finds a `TrackingMPC` for it. A run fails if it diverges, crosses a hard output limit, breaks
-    one of the `limits`, or would not be sound with one more sample of delay.
+    finds a `TrackingMPC` for it. A run fails if it diverges, breaks one of the `limits`, or misses
+    a condition of safety.
 
     Parameters
     ----------
@@ -67,18 +68,28 @@ class TrackingProblem(Problem):
         By default it is tuned.
     index : str, mapping, utility or callable
         What to minimise, as `PerformanceIndex` takes it. It is measured on the true outputs.
-    limits : mapping, optional
-        The most that each named feature may be, as in `{"overshoot_1": 0.1, "input_travel": 5}`.
-    band : float
-        The share of its step within which an output has settled.
-    hold_band : float or array, optional
-        The error within which an output has settled when it has no step to make.
-    waive : str or list of str
-        Conditions to drop: "crossing", "extra_delay" or "offset".
-    cautions : str or list of str
-        Doubts about the model, to be repeated in the certificate and the export.
-    output_names, input_names, output_units, input_units, time_unit
-        Labels for plots and statements.
+
+    Other Parameters
+    ----------------
+    **options
+        These, which `TuningProblem` takes too.
+
+        limits : mapping
+            The most that each named feature may be, as in `{"overshoot_1": 0.1}`. It also sets the
+            conditions "input_noise" (0.02 by default) and "delayed_crossing" (0).
+        min_disk_margin : float, default 0.5
+            The least disk margin of the model's loop.
+        waive : str or list of str
+            Conditions to drop: "crossing", "extra_delay", "offset", "delayed_crossing",
+            "disk_margin" or "input_noise".
+        band : float, default 0.02
+            The share of its step within which an output has settled.
+        hold_band : float or array
+            The error within which an output has settled when it has no step to make.
+        cautions : str or list of str
+            Doubts about the model, to be repeated in the certificate and the export.
+        output_names, input_names, output_units, input_units, time_unit
+            Labels for plots, statements and exports.
 
     Examples
     --------
@@ -100,7 +111,7 @@ class TrackingProblem(Problem):
         *,
         sample_time: float,
         setpoint: SignalLike,
-        uncertainty: Any,
+        uncertainty: UncertaintyLike,
         duration: float | None = None,
         steps: int | None = None,
         u_min: ArrayLike | None = None,
@@ -114,24 +125,13 @@ class TrackingProblem(Problem):
         input_load: SignalLike | None = None,
         horizon: int | None = None,
         index: IndexLike = "iae",
-        limits: Mapping[str, float] | None = None,
-        band: float = 0.02,
-        hold_band: ArrayLike | None = None,
-        waive: str | Sequence[str] = (),
-        cautions: str | Sequence[str] = (),
-        output_names: Sequence[str] | None = None,
-        input_names: Sequence[str] | None = None,
-        output_units: Sequence[str] | None = None,
-        input_units: Sequence[str] | None = None,
-        time_unit: str = "s",
+        **options: Any,
     ) -> None:
         self.plant = as_plant(plant)
         p, m = self.plant.outputs, self.plant.inputs
         self.sample_time = checks.positive("sample_time", sample_time)
         self.steps = count_steps(steps, duration, self.sample_time)
-        self.noise = vector("noise", noise, p)
-        if np.any(self.noise < 0):
-            raise ValueError("noise holds standard deviations, so must not be negative")
+        self.noise = sensor_noise("noise", noise, p)
         self.horizon = None if horizon is None else checks.whole("horizon", horizon)
         self.soft = None if soft is None else positive_vector("soft", soft, p)
 
@@ -152,28 +152,21 @@ class TrackingProblem(Problem):
             y_max=y_max,
             tracked=self.tracked,
         )
-        if model.dead_samples >= self.steps:
-            raise ValueError("the run must last longer than the dead time; lengthen duration")
-        self.sampler = PlantSampler(uncertainty, self.plant, self.sample_time)
-        self._nominal = self.sampler.sample([self.plant])
+        self.sampler = Sampler(uncertainty, DelayedPlants(self.plant, self.sample_time))
+        if max(model.dead_samples, *dead_samples(self.sampler.examples())) >= self.steps:
+            raise ValueError(
+                "the run must last longer than the dead time of the model and of every plant;"
+                " lengthen duration, or check the dead times and their unit"
+            )
         self.has_limits = bool(model.limited.any())
         self.has_hard_limits = self.has_limits and soft is None
-        self.has_integral_action, self.width = True, self._nominal.A.shape[1] + m + p
+        self.has_integral_action, self.width = True, self.sampler.nominal(1).A.shape[1] + m + p
+        self.input_limits = np.column_stack([model.u_min, model.u_max])
+        self.output_limits = np.column_stack([model.y_min, model.y_max])
+        self.state_limits = np.empty((0, 0)), np.empty(0)
         self._size_signals()
-        super().__init__(
-            m,
-            index=index,
-            band=band,
-            hold_band=hold_band,
-            limits=limits,
-            waive=waive,
-            cautions=cautions,
-            output_names=output_names,
-            input_names=input_names,
-            output_units=output_units,
-            input_units=input_units,
-            time_unit=time_unit,
-        )
+        self.labels = take_labels(options, p, m)
+        super().__init__(index, 0.0, **options)
 
     def _size_signals(self) -> None:
         """Find each output's and input's typical size, so that their units do not matter."""
@@ -232,7 +225,7 @@ class TrackingProblem(Problem):
         if self.has_limits:
             return [self.model.dead_samples + samples for samples in (2, 4, 8, 16, 32)]
         # Bounds on the inputs alone need little foresight, unless the plant can run away.
-        drifts = np.abs(np.linalg.eigvals(self._nominal.A[0])).max() > 1 - 1e-6
+        drifts = np.abs(np.linalg.eigvals(self.sampler.nominal(1).A[0])).max() > 1 - 1e-6
         return [8, 16, 32] if drifts or np.isfinite(self.model.form.slew).any() else [4, 8]
 
     @property
@@ -243,10 +236,7 @@ class TrackingProblem(Problem):
         return np.where(np.isfinite(nearer), nearer, self.output_scale)
 
     def default_settings(self) -> dict[str, Any]:
-        """The settings of a controller for which only Q and R are given.
-
-        :meta private:
-        """
+        """The settings of a controller for which only Q and R are given."""
         noise = np.maximum(self.noise, _LEAST_NOISE * self.output_scale)
         return {
             "horizon": self.horizons[len(self.horizons) // 2],
@@ -258,21 +248,42 @@ class TrackingProblem(Problem):
             "back_off": 0.0,
         }
 
-    def check_stabilisable(self) -> None:
-        """Refuse a model for which no controller exists."""
-        self.controller(self.output_scale**-2, self.input_scale**-2)
+    @property
+    def setting_names(self) -> list[str]:
+        """The settings that make a difference. Two of them are about output limits."""
+        idle = () if self.has_limits else ("soft", "back_off")
+        return [name for name in self.default_settings() if name not in idle]
+
+    def tuned_settings(self) -> dict[str, Setting]:
+        """The filter, the damping and the horizon, and how the output limits are kept."""
+        usual = self.default_settings()
+        settings = {name: fixed(value) for name, value in usual.items()} | {
+            "horizon": one_of(self.horizons),
+            "damping": decades(self.sample_time, -1, np.log10(max(1, self.steps / 8))),
+            "output_drift": decades(usual["output_drift"], -2.5, 2.5),
+            "input_drift": decades(usual["input_drift"], -2.5, 3.5),
+        }
+        if "crossing" in self.requirements and self.has_limits:
+            outputs = self.model.outputs
+            stated = np.full(outputs, np.inf) if self.soft is None else self.soft
+            settings["back_off"] = BACK_OFF
+            settings["soft"] = firmness(np.eye(outputs), self.model.reach[:, None], stated)
+        return settings
+
+    def weight_scales(self) -> tuple[Floats, tuple[float, float]]:
+        """R runs from where it hardly matters to where the loop takes a whole run to respond."""
+        gain = (self.model.reach * self.input_scale / self.output_scale[:, None]).max()
+        return self.output_scale, (1e-4 * gain**2, max(1e4, self.steps**2) * gain**2)
 
     def notes(self, design: Designs) -> list[str]:
         """With any output that starts outside its limits, or that stops short of its set point.
 
         An index such as the IAE is finite either way, so its certificate would not show them.
-
-        :meta private:
         """
         scenario = self.draw(1, np.random.default_rng(0), nominal=True)
         errors = np.abs(self.run(self.build(design), scenario, calm=True).error[0, -1])
         notes = []
-        for k, name in enumerate(self.output_names):
+        for k, name in enumerate(self.labels.output_names):
             if not self.model.y_min[k] <= 0 <= self.model.y_max[k]:
                 notes.append(
                     f"The plant starts at 0, where {name} is outside its limits; give them as"
@@ -285,23 +296,22 @@ class TrackingProblem(Problem):
                 )
         return notes + super().notes(design)
 
-    def design(self, Q: ArrayLike, R: ArrayLike, **settings: Any) -> Designs:
-        """One controller's checked weights and settings, as stacks of one."""
-        defaults = self.default_settings()
-        return checked_design(
-            self.model, defaults | gathered(Q, settings, defaults) | {"Q": Q, "R": R}
-        )
+    def _checked(self, Q: ArrayLike, R: ArrayLike, settings: dict[str, Any]) -> Designs:
+        return checked_design(self.model, self.default_settings() | settings | {"Q": Q, "R": R})
 
-    def controller(self, Q: ArrayLike, R: ArrayLike, **settings: Any) -> TrackingMPC:
+    def controller(
+        self, Q: Design | ArrayLike, R: ArrayLike | None = None, **settings: Any
+    ) -> TrackingMPC:
         """A new MPC, at rest, to step in a loop of your own.
 
         Parameters
         ----------
-        Q, R : float or array
-            The weights on the outputs and on the moves.
+        Q, R : Design, or floats or arrays
+            One `Design` in place of both, such as the result of `tune`. Or the weights on the
+            outputs and on the moves. A full matrix Q is refused unless every setting is given.
         **settings
             Any of the `horizon`, `damping`, `noise`, `output_drift`, `input_drift`, `soft` and
-            `back_off` of `TrackingMPC`. A tuned Q carries its own.
+            `back_off` of `TrackingMPC`. They replace the design's.
 
         Returns
         -------
@@ -311,7 +321,13 @@ class TrackingProblem(Problem):
         return TrackingMPC.from_gains(self.model.form, gains, self.sample_time)
 
     def simulate(
-        self, Q: ArrayLike, R: ArrayLike, plant: Any = None, *, seed: Seed = None, **settings: Any
+        self,
+        Q: Design | ArrayLike,
+        R: ArrayLike | None = None,
+        plant: Any = None,
+        *,
+        seed: Seed = None,
+        **settings: Any,
     ) -> Response:
         """One closed loop. Check the result's `status`.
 
@@ -328,10 +344,17 @@ class TrackingProblem(Problem):
         -------
         Response
         """
-        return self._runs(Q, R, [self.plant if plant is None else plant], seed, settings)[0]
+        R, plant = after_design(Q, R, plant)
+        return self._respond(self.design(Q, R, **settings), [plant], seed)[0]
 
     def performance(
-        self, Q: ArrayLike, R: ArrayLike, plant: Any = None, *, seed: Seed = None, **settings: Any
+        self,
+        Q: Design | ArrayLike,
+        R: ArrayLike | None = None,
+        plant: Any = None,
+        *,
+        seed: Seed = None,
+        **settings: Any,
     ) -> Floats:
         """The index of one closed loop, with inf for a failure, or of one on each listed plant.
 
@@ -344,29 +367,22 @@ class TrackingProblem(Problem):
         -------
         float or array
         """
-        if isinstance(plant, list):
-            return self.index(self._runs(Q, R, plant, seed, settings))
-        plants = [self.plant if plant is None else plant]
-        return self.index(self._runs(Q, R, plants, seed, settings))[0]
+        R, plant = after_design(Q, R, plant)
+        plants = plant if isinstance(plant, list) else [plant]
+        costs = self.index(self._respond(self.design(Q, R, **settings), plants, seed))
+        return costs if plants is plant else costs[0]
 
-    def _runs(
-        self, Q: ArrayLike, R: ArrayLike, plants: list[Any], seed: Seed, settings: dict[str, Any]
-    ) -> Response:
-        scenarios = self.draw(len(plants), checks.generator(seed), nominal=True)
-        scenarios = scenarios._replace(plants=self.sampler.sample(plants))
-        return self.with_crossings(self.run(self.build(self.design(Q, R, **settings)), scenarios))
+    def _respond(self, design: Designs, plants: list[Any], seed: Seed) -> Response:
+        named = {f"plant {k}": self.plant if p is None else p for k, p in enumerate(plants, 1)}
+        return self.respond(design, self.sampler.form.stack(named), checks.generator(seed))
 
     def build(self, designs: Designs) -> TrackingGains:
         """The controllers of some designs."""
         return self.model.gains(designs)
 
-    def draw(self, size: int, rng: np.random.Generator, *, nominal: bool = False) -> Scenarios:
-        """Independent scenarios: plants, with the signals and the noise that each meets."""
-        if nominal:
-            plants = self._nominal._make(stack.repeat(size, axis=0) for stack in self._nominal)
-        else:
-            plants = self.sampler(size, rng)
-        setpoint, load, input_load = self._draw_signals(size, rng)
+    def scenarios(self, plants: Any, rng: np.random.Generator) -> Scenarios:
+        """A stack of plants, with the signals and the noise that each meets."""
+        setpoint, load, input_load = self._draw_signals(len(plants[0]), rng)
         noise = self.noise * rng.standard_normal(load.shape) if self.noise.any() else 0 * load
         return Scenarios(plants, setpoint, load, input_load, noise)
 
@@ -380,15 +396,19 @@ class TrackingProblem(Problem):
     ) -> Response:
         """Every controller on every scenario, with the scenarios varying fastest."""
         plants = scenarios.plants._replace(lag=scenarios.plants.lag + extra_delay)
-        setpoint, load, input_load, noise = scenarios[1:]
+        scenarios = scenarios._replace(plants=plants)
         if calm:
             longer = (0, 0), (0, self._last_change), (0, 0)
-            setpoint, load, input_load = (np.pad(s, longer, "edge") for s in scenarios[1:4])
-            noise = np.zeros_like(load)
-        scenarios = Scenarios(plants, setpoint, load, input_load, noise)
+            held = {
+                s.name: np.pad(getattr(scenarios, s.name), longer, "edge") for s in self._signals
+            }
+            scenarios = scenarios._replace(**held, noise=np.zeros_like(held["load"]))
         responses = tracking_loops(self.model, controllers, scenarios, self.output_scale)
-        details = {} if calm else {"events": np.tile(_events(scenarios), (len(controllers.Q), 1))}
-        return replace(responses, output_names=self.output_names, details=details)
+        details = {"dead_samples": dead_samples(plants)} if calm else {"events": _events(scenarios)}
+        details = {
+            name: np.concatenate([one] * len(controllers.Q)) for name, one in details.items()
+        }
+        return replace(responses, output_names=self.labels.output_names, details=details)
 
     def crossing(self, responses: Response) -> Floats:
         """How far each run went past an output limit, as a share of it; below 0 if it did not."""
@@ -405,27 +425,30 @@ class TrackingProblem(Problem):
         filters = advance @ corrected, advance @ L, command @ corrected, command @ L
         return close_loops(plant, plant[2], filters)
 
+    def _model_and_task(self) -> list[ArrayLike]:
+        # A pulse response does not depend on how the plant is written, or on its choice of states.
+        A, B, C = self.model.plant_matrices
+        pulses = np.array([C @ np.linalg.matrix_power(A, 2**k) @ B for k in range(9)])
+        return [pulses, self.sample_time, *self._draw_signals(1, np.random.default_rng(0))]
+
+    def _probes(self) -> Response:
+        gains = self.build(self.design(self.output_scale**-2, 10 * self.input_scale**-2))
+        return self.run(gains, self.draw(16, np.random.default_rng(0)))
+
     def to_dict(self) -> dict[str, Any]:
         """What identifies the problem in a study."""
-        model, index = self.model, self.index.to_dict()
-        if self.index.features is None:
-            # A function is known by what it returns on some fixed closed loops.
-            gains = self.build(self.design(self.output_scale**-2, 10 * self.input_scale**-2))
-            index["probe"] = self.index(self.run(gains, self.draw(16, np.random.default_rng(0))))
+        model = self.model
         signals = {
             signal.name: {"sampler": values[:4]} if callable(signal.given) else values[:4]
             for signal, values in zip(self._signals, self._typical_signals(), strict=True)
         }
-        return {
+        return super().to_dict() | {
             "plant": self.plant.to_dict(),
             "sample_time": self.sample_time,
             "bounds": [model.u_min, model.u_max, model.form.slew, model.y_min, model.y_max],
             "tracked": self.tracked,
             **signals,
-            **{name: getattr(self, name) for name in ("steps", "noise", "soft", "horizon")},
-            "uncertainty": self.sampler.to_dict(),
-            "index": index,
-            **self._options(),
+            **{name: getattr(self, name) for name in ("noise", "soft", "horizon")},
         }
 
 

@@ -1,19 +1,23 @@
-"""Where the plants that a controller is tested on come from."""
+"""Where the plants that a controller is tested on come from: a law, a list or a function."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.mpc.model import Model
-from controltune.mpc.systems import is_system, system_matrices, time_domain
+from controltune.mpc.plant import Plant
+from controltune.mpc.systems import is_system
 from controltune.numerics.arrays import matrix, numbers
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
+
+# Draws this many plants or signals, as stacks.
+Draw = Callable[[int, np.random.Generator], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,29 +64,134 @@ class VariedParameters:
     parameters: Sequence[Mapping[str, Any]]
 
 
-UncertaintyLike = (
-    GaussianPlants | VariedParameters | Iterable[Any] | Callable[[np.random.Generator], Any]
-)
+@dataclass(frozen=True, eq=False)
+class VariedPlants:
+    """Plants whose gains, time constants and dead times differ from the model's, each uniformly.
+
+    Every channel from an input to an output varies on its own. Each argument is one number, or one
+    for each channel. In a state space, each input has one gain and one dead time.
+
+    Parameters
+    ----------
+    gain, time_constant, dead_time : float or array
+        The share by which each may be larger or smaller, such as 0.15. All the time constants of a
+        channel vary together, and only in a continuous transfer function.
+    extra_dead_time : float or array
+        A further dead time, from 0 up to this, in the plant's time units.
+    bias : float or array
+        A constant on each input, of up to this size either way.
+
+    Examples
+    --------
+    >>> VariedPlants(gain=0.15, time_constant=0.15, extra_dead_time=1).gain
+    0.15
+    """
+
+    gain: ArrayLike = 0.0
+    time_constant: ArrayLike = 0.0
+    dead_time: ArrayLike = 0.0
+    extra_dead_time: ArrayLike = 0.0
+    bias: ArrayLike = 0.0
 
 
-class Sampler(Protocol):
-    """Draws stacks of A and B. Its `description` completes "on 90% of ..."."""
-
-    description: str
-
-    def __call__(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]: ...
-
-    def to_dict(self) -> dict[str, Any]: ...
+Law = GaussianPlants | VariedParameters | VariedPlants
+UncertaintyLike = Law | Iterable[Any] | Callable[[np.random.Generator], Any]
 
 
-def entry_sampler(uncertainty: Any, nominal: tuple[Floats, Floats]) -> Sampler | None:
-    """The sampler for a law on the entries of the `nominal` A and B, or None for anything else."""
-    if isinstance(uncertainty, GaussianPlants):
-        return _Gaussian(uncertainty, nominal)
-    return _Parameters(uncertainty, nominal) if isinstance(uncertainty, VariedParameters) else None
+class PlantForm(ABC):
+    """How a problem holds its plants: as a named tuple of stacks, with an entry for each plant.
+
+    Attributes
+    ----------
+    nominal
+        The model, as a stack of one.
+    """
+
+    nominal: Any
+
+    @abstractmethod
+    def stack(self, plants: Mapping[str, Any]) -> Any:
+        """A user's plants, by what an error should call them."""
+
+    @abstractmethod
+    def law(self, law: Law) -> Draw:
+        """What draws plants about the model by this law."""
+
+    @abstractmethod
+    def identify(self, sampler: Sampler) -> dict[str, Any]:
+        """What identifies a sampler of this form in a study."""
 
 
-def check_repeatable(name: str, draw: Callable[[int, np.random.Generator], Any]) -> None:
+class Sampler:
+    """Draws independent plants from any `uncertainty`, in a problem's `form`.
+
+    Attributes
+    ----------
+    description : str
+        It completes "on 90% of ...".
+    draw : callable
+    listed : stack or None
+        A list is drawn from with replacement, so a certificate is about it and nothing wider.
+    function : callable or None
+    """
+
+    def __init__(self, uncertainty: UncertaintyLike, form: PlantForm) -> None:
+        self.form = form
+        self.listed: Any = None
+        self.function: Any = None
+        is_one_plant = isinstance(uncertainty, Plant) or is_system(uncertainty)
+        if isinstance(uncertainty, Law):
+            self.draw = form.law(uncertainty)
+            is_gaussian = isinstance(uncertainty, GaussianPlants)
+            source = "Gaussian uncertainty" if is_gaussian else "stated variation"
+            self.description = f"plants drawn from the {source}"
+        elif isinstance(uncertainty, Iterable) and not (
+            is_one_plant or isinstance(uncertainty, str | Mapping)
+        ):
+            plants = {f"plant {k}": plant for k, plant in enumerate(uncertainty, 1)}
+            if not plants:
+                raise ValueError("uncertainty is an empty list of plants")
+            self.listed, self.draw = form.stack(plants), self._from_list
+            self.description = f"the plants in the list of {len(plants):,}"
+        elif callable(uncertainty) and not is_one_plant:
+            self.function, self.draw = uncertainty, self._from_function
+            self.description = "plants drawn by the sampler"
+            check_repeatable("the sampler", self)
+        else:
+            raise TypeError(
+                "uncertainty must be a law such as VariedPlants or GaussianPlants, a list of"
+                " plants, or a function that draws a plant from a NumPy generator, not"
+                f" {type(uncertainty).__name__}"
+            )
+
+    def __call__(self, size: int, rng: np.random.Generator) -> Any:
+        return self.draw(size, rng)
+
+    def nominal(self, size: int) -> Any:
+        """Copies of the model."""
+        return _rows(self.form.nominal, np.zeros(size, int))
+
+    def examples(self) -> Any:
+        """The whole list, or else some draws that are always the same."""
+        return self.listed or self(16, np.random.default_rng(0))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What identifies the uncertainty in a study. A function is known by what it draws."""
+        return self.form.identify(self)
+
+    def _from_list(self, size: int, rng: np.random.Generator) -> Any:
+        return _rows(self.listed, rng.integers(len(self.listed[0]), size=size))
+
+    def _from_function(self, size: int, rng: np.random.Generator) -> Any:
+        drawn = {f"the sampled plant {k + 1}": self.function(rng) for k in range(size)}
+        return self.form.stack(drawn)
+
+
+def _rows(stacks: Any, rows: Any) -> Any:
+    return stacks._make(stack[rows] for stack in stacks)
+
+
+def check_repeatable(name: str, draw: Draw) -> None:
     """A function with a generator of its own would hand each worker process the same draws."""
     first, again = (draw(2, np.random.default_rng(0)) for _ in range(2))
     if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, again, strict=True)):
@@ -92,23 +201,12 @@ def check_repeatable(name: str, draw: Callable[[int, np.random.Generator], Any])
         )
 
 
-def make_sampler(uncertainty: UncertaintyLike, model: Model) -> Sampler:
-    """The sampler of stacks of A and B, for any `uncertainty` that `TuningProblem` takes."""
-    if sampler := entry_sampler(uncertainty, model.nominal):
-        return sampler
-    if isinstance(uncertainty, Iterable) and not isinstance(uncertainty, str | dict):
-        return _Listed(uncertainty, model)
-    if callable(uncertainty) and not is_system(uncertainty):
-        return _Custom(uncertainty, model)
-    raise TypeError(
-        "uncertainty must be GaussianPlants, a list of plants, or a function that draws a plant"
-        f" from a NumPy generator, not {type(uncertainty).__name__}"
-    )
+def entry_law(law: GaussianPlants | VariedParameters, nominal: tuple[Floats, Floats]) -> Draw:
+    """What draws stacks of A and B by a law on the entries of the `nominal` ones."""
+    return _Gaussian(law, nominal) if isinstance(law, GaussianPlants) else _Parameters(law, nominal)
 
 
 class _Gaussian:
-    description = "plants drawn from the Gaussian uncertainty"
-
     def __init__(self, law: GaussianPlants, nominal: tuple[Floats, Floats]) -> None:
         relative = checks.real("relative (a proportion, such as 0.05)", law.relative, 0, 1)
         self.means, self.deviations = nominal, []
@@ -134,8 +232,6 @@ class _Gaussian:
 
 
 class _Parameters:
-    description = "plants drawn from the stated variation"
-
     def __init__(self, law: VariedParameters, nominal: tuple[Floats, Floats]) -> None:
         keys, given = {"name", "share", "A_powers", "B_powers"}, law.parameters
         if not given or not all(
@@ -163,72 +259,3 @@ class _Parameters:
 
     def to_dict(self) -> dict[str, Any]:
         return {"shares": self.shares, "powers": self.powers}
-
-
-class _Listed:
-    """Drawn uniformly with replacement, so a certificate is about the list and nothing wider."""
-
-    def __init__(self, plants: Iterable[Any], model: Model) -> None:
-        pairs = [_plant(f"plant {k}", plant, model) for k, plant in enumerate(plants, 1)]
-        if not pairs:
-            raise ValueError("uncertainty is an empty list of plants")
-        self.A, self.B = (np.array(stack) for stack in zip(*pairs, strict=True))
-        self.description = f"the plants in the list of {len(pairs):,}"
-
-    def __call__(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        drawn = rng.integers(len(self.A), size=size)
-        return self.A[drawn], self.B[drawn]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"A": self.A, "B": self.B}
-
-
-class _Custom:
-    def __init__(self, draw: Callable[[np.random.Generator], Any], model: Model) -> None:
-        self.draw, self.model = draw, model
-        self.name = getattr(draw, "__name__", type(draw).__name__)
-        self.description = "plants drawn by the sampler"
-        check_repeatable(f"the sampler {self.name}", self)
-
-    def __call__(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        pairs = [_plant("the sampled plant", self.draw(rng), self.model) for _ in range(size)]
-        A, B = (np.array(stack) for stack in zip(*pairs, strict=True))
-        return A, B
-
-    def to_dict(self) -> dict[str, Any]:
-        """A function is known by what it draws."""
-        return {"sampler": self(16, np.random.default_rng(0))}
-
-
-def _plant(name: str, plant: Any, model: Model) -> tuple[Floats, Floats]:
-    """A and B. Whatever else the plant says of itself must be what the model says."""
-    sample_time = getattr(plant, "sample_time", None)
-    if is_system(plant):
-        sample_time = time_domain(name, plant, model.continuous, model.sample_time)[1]
-        system_matrices(name, plant)
-    if sample_time and not np.isclose(sample_time, model.sample_time or 0, atol=0):
-        raise ValueError(
-            f"{name} is sampled every {sample_time:g}, so the problem's sample_time must be too"
-        )
-    if hasattr(plant, "C"):
-        _check_outputs(name, matrix(f"C of {name}", plant.C), model)
-    if hasattr(plant, "A") and hasattr(plant, "B"):
-        plant = plant.A, plant.B
-    if not isinstance(plant, tuple | list) or len(plant) != 2:
-        raise TypeError(f"{name} must be a pair (A, B) or a state-space system")
-    n, m = model.plant_states, model.inputs
-    return matrix(f"A of {name}", plant[0], n, n), matrix(f"B of {name}", plant[1], n, m)
-
-
-def _check_outputs(name: str, C: Floats, model: Model) -> None:
-    """The controller reads the plant's state, which must mean what the model's state does."""
-    n = model.plant_states
-    # Outputs that are the states say nothing, unless the nominal system's are something else.
-    for same in (model.C[:, :n], np.eye(n) if model.system_C is None else model.system_C):
-        if same.shape == C.shape and np.allclose(C, same, rtol=1e-9, atol=0):
-            return
-    raise ValueError(
-        f"C of {name} differs from the model's. This controller reads the state, so the plants"
-        " must share the model's C and differ in A and B. (control.ss puts a transfer function's"
-        " gain in C.) For plants known by their inputs and outputs, use a TrackingProblem"
-    )

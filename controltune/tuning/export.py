@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import warnings
@@ -13,12 +14,20 @@ import numpy as np
 
 from controltune.mpc.linear import LinearMPC
 from controltune.mpc.tracking import TrackingMPC
-from controltune.problems.settings import carrying
-from oocopula.toolkit.storage import FilePath, Format, locked, write_whole
+from controltune.problems.design import Design
+from oocopula.toolkit import checks
+from oocopula.toolkit.storage import FilePath, Format, locked, parse_json, write_whole
 
-_FORMAT = Format("controltune tuning", 2)
+_FORMAT = Format("controltune tuning", 3)
 _FOR_MATLAB = ("Q", "R", "P", "certified", "threshold", "probability", "confidence", "statement")
 _CONTROLLERS: dict[str, Any] = {"regulator": LinearMPC, "tracking": TrackingMPC}
+# An export says what its controller is twice, and then what was certified. Each part has a digest,
+# which shows an edit made in good faith. It is no signature.
+_PARTS = {
+    "design": ("Q", "R", "P", "settings"),
+    "controller": ("controller",),
+    "certificate": ("statement", "certified", "threshold", "probability", "confidence"),
+}
 
 
 def check_destination(path: FilePath, *, overwrite: bool = False) -> Path:
@@ -36,7 +45,8 @@ def check_destination(path: FilePath, *, overwrite: bool = False) -> Path:
 def write_export(path: FilePath, fields: Mapping[str, Any], *, overwrite: bool = False) -> None:
     """Write a `Tuning`'s fields, with its `statement` and `controller`, whole or not at all."""
     path = check_destination(path, overwrite=overwrite)
-    text = json.dumps(_FORMAT.document(fields), indent=1)
+    document = _FORMAT.document(fields)
+    text = json.dumps(document | {"digests": _digests(document)}, indent=1)
     content = io.BytesIO()
     if path.suffix.lower() == ".mat":
         from scipy.io import savemat
@@ -60,8 +70,33 @@ def _as_struct(value: Any) -> Any:
     return value if isinstance(value, str) else np.asarray(value, float)
 
 
+def read_design(path: FilePath) -> Design:
+    """Read the weights and settings of an export, or of any MATLAB or JSON file with Q and R.
+
+    Parameters
+    ----------
+    path : str or path
+        A .json or .mat file. Its weights and settings may have been edited, so test them again.
+
+    Returns
+    -------
+    Design
+    """
+    fields = _read(Path(path))
+    if not {"Q", "R"} <= fields.keys():
+        raise ValueError(f'{path} must hold "Q" and "R", as in {{"Q": [[1, 0], [0, 1]], "R": 1}}')
+    if not isinstance(settings := fields.get("settings") or {}, dict):
+        raise ValueError(f"{path} is damaged: its settings must be named")
+    if _edited(fields) - {"certificate"} == {"controller"}:
+        raise ValueError(
+            f"the controller in {path} was edited, so its weights and settings no longer describe"
+            " it; ct.load_controller(path) gives it as edited, with no certificate"
+        )
+    return Design(*(checks.array(f"{name} in {path}", fields[name]) for name in "QR"), settings)
+
+
 def read_weights(path: FilePath) -> tuple[Any, Any]:
-    """Read Q and R from an export, or from any MATLAB file or JSON object that has them.
+    """Read only Q and R from a file that `read_design` takes.
 
     Parameters
     ----------
@@ -70,17 +105,11 @@ def read_weights(path: FilePath) -> tuple[Any, Any]:
 
     Returns
     -------
-    Q, R
-        Q carries any settings that were tuned with it, such as a back-off.
+    Q, R : array or list
+        If they were tuned with settings, a problem refuses to run them alone.
     """
-    fields = _read(Path(path))
-    if not {"Q", "R"} <= fields.keys():
-        raise ValueError(f'{path} must hold "Q" and "R", as in {{"Q": [[1, 0], [0, 1]], "R": 1}}')
-    if not (settings := fields.get("settings")):
-        return fields["Q"], fields["R"]
-    if not isinstance(settings, dict):
-        raise ValueError(f"{path} is damaged: its settings must be named")
-    return carrying(fields["Q"], settings), fields["R"]
+    design = read_design(path)
+    return (design.Q, design.R) if design.settings else (design.Q.tolist(), design.R.tolist())
 
 
 def load_controller(path: FilePath) -> LinearMPC | TrackingMPC:
@@ -99,7 +128,7 @@ def load_controller(path: FilePath) -> LinearMPC | TrackingMPC:
     Warns
     -----
     UserWarning
-        If the controller was not certified.
+        If the controller was not certified, or the file was edited since.
     """
     fields = _read(Path(path))
     if fields.get("version") not in (None, *range(1, _FORMAT.version + 1)):
@@ -107,9 +136,17 @@ def load_controller(path: FilePath) -> LinearMPC | TrackingMPC:
     if "controller" not in fields:
         raise ValueError(
             f"{path} holds no whole controller. If it holds weights, as a version-1 export does,"
-            " use problem.controller(*ct.read_weights(path))"
+            " use problem.controller(ct.read_design(path))"
         )
-    if fields.get("certified") is False:
+    if "design" in (edited := _edited(fields)):
+        raise ValueError(
+            f"the weights or settings in {path} were edited, so it has lost its certificate and its"
+            " controller is out of date. Build the edited one with"
+            " problem.controller(ct.read_design(path)), and test it with fleet_test"
+        )
+    if edited:
+        warnings.warn(f"{path} was edited, so it is NOT certified", stacklevel=2)
+    elif fields.get("certified") is False:
         warnings.warn(f"{path} is {fields.get('statement', 'NOT certified')}", stacklevel=2)
     try:
         return _CONTROLLERS[fields["controller"]["kind"]].from_dict(fields["controller"])
@@ -120,22 +157,82 @@ def load_controller(path: FilePath) -> LinearMPC | TrackingMPC:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """A file's fields. A MATLAB file's Q and R are its variables, which a user may edit."""
-    content, variables = path.read_bytes(), {}
-    if path.suffix.lower() == ".mat":
-        from scipy.io import loadmat
-
-        try:
-            variables = loadmat(
-                io.BytesIO(content), variable_names=["Q", "R", "json"], squeeze_me=True
-            )
-        except Exception as error:  # damage surfaces as almost any type, such as zlib.error
-            raise ValueError(
-                f"{path} is damaged, or is not a MATLAB file saved with -v7: {error}"
-            ) from None
-        content = str(variables.pop("json", "{}")).encode()
+    """A file's fields. A MATLAB file's variables, which a user may edit, replace its JSON's."""
+    content: bytes | str = path.read_bytes()
+    variables = _load_matlab(path) if path.suffix.lower() == ".mat" else None
     try:
-        fields = json.loads(content)
+        fields = parse_json(content if variables is None else str(variables.pop("json", "{}")))
     except ValueError as error:
-        raise ValueError(f"{path} is not JSON: {error}") from None
-    return (fields if isinstance(fields, dict) else {}) | variables
+        raise ValueError(f"{path} cannot be read: {error}") from None
+    if not isinstance(fields, dict):
+        return {}
+    if variables is None:
+        return fields
+    struct, controller = variables.pop("controller", None), fields.get("controller")
+    if struct is not None and controller and _numbers(struct) != _numbers(controller):
+        raise ValueError(
+            f"the struct controller in {path} was edited, so it has lost its certificate. It is a"
+            " copy for MATLAB, and is not read back; edit Q and R, or a JSON export"
+        )
+    for name, value in variables.items():
+        if _numbers(value) != _numbers(fields.get(name)):
+            fields[name] = value
+    return fields
+
+
+def _load_matlab(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    names = ["Q", "R", "P", "controller", "json"]
+    content = io.BytesIO(path.read_bytes())
+    try:
+        variables = loadmat(content, variable_names=names, simplify_cells=True)
+    except Exception as error:  # damage surfaces as almost any type, such as zlib.error
+        raise ValueError(
+            f"{path} is damaged, or is not a MATLAB file saved with -v7: {error}"
+        ) from None
+    return {name: variables[name] for name in names if name in variables}
+
+
+def _edited(fields: Mapping[str, Any]) -> set[str]:
+    """The `_PARTS` of an export that are not as they were written."""
+    if isinstance(stored := fields.get("digests"), dict):
+        return {part for part, digest in _digests(fields).items() if stored.get(part) != digest}
+    if not isinstance(controller := fields.get("controller"), dict):
+        return set()
+    if fields.get("version") == _FORMAT.version:
+        return {"certificate"}
+    # Version 2 has no digests, but holds its weights twice.
+    try:
+        inner = {name: np.array(controller[name]) for name in "QRP"}
+        if controller["kind"] == "tracking":
+            outputs, inputs = len(controller["C"]), len(controller["R"])
+            errors = slice(-2 * outputs - inputs, -outputs - inputs)
+            inner["Q"] = inner["Q"][errors, errors]
+    except (KeyError, IndexError, TypeError, ValueError):
+        return {"controller"}
+    return {"design" for name in inner if _numbers(inner[name]) != _numbers(fields.get(name))}
+
+
+def _digests(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        part: hashlib.sha256(repr([_entries(fields.get(n)) for n in names]).encode()).hexdigest()
+        for part, names in _PARTS.items()
+    }
+
+
+def _entries(value: Any) -> list[str]:
+    """A value's keys and entries in a row, the same whichever program last saved it."""
+    if isinstance(value, Mapping):
+        return [entry for name in sorted(value) for entry in (name, *_entries(value[name]))]
+    if isinstance(value, list | tuple | np.ndarray):
+        items = value.ravel().tolist() if isinstance(value, np.ndarray) else value
+        return [entry for item in items for entry in _entries(item)]
+    return [f"{value + 0.0:.12g}" if isinstance(value, int | float) else str(value)]
+
+
+def _numbers(value: Any) -> list[str]:
+    """`_entries` without what MATLAB does not keep: the keys and their order, and what is unset."""
+    if isinstance(value, Mapping):
+        return sorted(entry for item in value.values() for entry in _numbers(item))
+    return [entry for entry in _entries(value) if entry not in ("None", "nan")]

@@ -2,43 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from controltune.problems.regulation import PAIRS_STREAM, TuningProblem
+from controltune.problems.design import Design
+from controltune.problems.regulation import PAIRS_STREAM
 from oocopula import sequential
 from oocopula.optimisation.executors import batches
 from oocopula.optimisation.runs import Run
 from oocopula.optimisation.study import Record
-from oocopula.toolkit.checks import Floats
 
 
 def choose_by_copula(
-    run: Run, problem: TuningProblem, most_pairs: int, **rule: Any
-) -> tuple[Floats, Floats, sequential.Learning]:
+    run: Run, task: Callable[..., Record], most_pairs: int, **rule: Any
+) -> tuple[Design, sequential.Learning]:
     """Score random weights on the nominal plant and on a sampled one, until the rule is met.
 
-    Parameters
-    ----------
-    run : Run
-    problem : TuningProblem
-    most_pairs : int
-    **rule
-        The `threshold`, `delta`, `beta1`, `beta2` and `nu` of `oocopula.sequential.learn`.
-
-    Returns
-    -------
-    Q, R : array
-        The weights with the best nominal score.
-    learned : Learning
+    `task` is a problem's `pairs_task`, and `rule` is passed to `oocopula.sequential.learn`. The
+    design returned has the best nominal score.
     """
-    task = partial(problem.draw_pairs, keep_weights=True)
     tasks = batches(most_pairs, run.evaluate.seed, PAIRS_STREAM, size=200)
-    weights: list[tuple[Floats, Floats]] = []
+    weights: list[tuple[Any, Any]] = []
 
     def pairs(records: Iterator[Record]) -> Iterator[tuple[float, float]]:
         for record in records:
@@ -53,4 +40,4 @@ def choose_by_copula(
             budget=most_pairs,
             progress=False,
         )
-    return *weights[learned.best or 0], learned
+    return Design(*weights[learned.best or 0]), learned

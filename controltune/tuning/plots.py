@@ -1,4 +1,4 @@
-"""Plots of closed loops and of proxy against outcome."""
+"""Plots of closed loops, of proxy against outcome, and of what tuning and fleets found."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from controltune.performance.plots import MOST_PANELS
 from controltune.problems.base import Problem
+from controltune.problems.design import Design
+from oocopula.optimisation.certification import plot_progress
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Seed
 from oocopula.toolkit.plots import axes, literal
+from oocopula.toolkit.results import at_least
 
 
 def plot_responses(
     problem: Problem,
-    Q: ArrayLike,
-    R: ArrayLike,
+    Q: Design | ArrayLike,
+    R: ArrayLike | None = None,
     *,
     plants: int = 40,
     seed: Seed = None,
@@ -29,8 +33,8 @@ def plot_responses(
     ----------
     problem : TuningProblem or TrackingProblem
         The plant, its uncertainty, the task and the index.
-    Q, R : array
-        The weights on the states or outputs, and on the inputs or moves.
+    Q, R : Design, or floats or arrays
+        As the problem's `controller` takes them.
     plants : int
         How many to sample.
     seed : int, Generator or None
@@ -45,8 +49,9 @@ def plot_responses(
     controller, rng = problem.build(problem.design(Q, R)), checks.generator(seed)
     sampled = problem.run(controller, problem.draw(checks.whole("plants", plants), rng)).y
     nominal = problem.run(controller, problem.draw(1, rng, nominal=True))[0]
-    ax = axes(ax, rows=min(len(problem.output_names), 6) + 1, sharex=True)
-    for output, (panel, name) in enumerate(zip(ax[:-1], problem.output_names, strict=False)):
+    labels = problem.labels
+    ax = axes(ax, rows=min(len(labels.output_names), MOST_PANELS) + 1, sharex=True)
+    for output, (panel, name) in enumerate(zip(ax[:-1], labels.output_names, strict=False)):
         lines = panel.plot(nominal.t, sampled[:, :, output].T, color="C0", alpha=0.25, lw=0.7)
         lines[0].set_label("sampled plants")
         panel.plot(nominal.t, nominal.y[:, output], color="black", label="nominal plant")
@@ -55,8 +60,8 @@ def plot_responses(
             panel.step(nominal.t, wanted, "--", where="post", color="C3", lw=0.8, label="set point")
         panel.set_ylabel(literal(textwrap.fill(name, 14)))
     ax[0].legend()
-    nominal.plot_inputs(ax[-1], problem.input_names)
-    ax[-1].set(xlabel=literal(f"time ({problem.time_unit})"), ylabel="nominal inputs")
+    nominal.plot_inputs(ax[-1], labels.input_names)
+    ax[-1].set(xlabel=literal(f"time ({labels.time_unit})"), ylabel="nominal inputs")
     return ax
 
 
@@ -87,5 +92,50 @@ def plot_pairs(
     if threshold is not None and np.isfinite(threshold):
         ax.axhline(threshold, color="0.3", linestyle="--", label="threshold")
     ax.set(xlabel="on the nominal plant", ylabel="on a sampled plant")
+    ax.legend()
+    return ax
+
+
+def plot_tuning(tuning: Any) -> Any:
+    """A `Tuning`'s three plots, side by side in a new figure."""
+    figure = axes(columns=3)[0].figure
+    figure.clear()
+    left, middle, right = figure.subfigures(1, 3)
+    signals = min(len(tuning.problem.labels.output_names), 4) + 1
+    tuning.plot_responses(left.subplots(signals, sharex=True))
+    plot_candidates(tuning, middle.subplots())
+    plot_certificate(tuning, right.subplots())
+    return figure
+
+
+def plot_candidates(tuning: Any, ax: Any) -> Any:
+    """The pairs that a `Tuning` saw."""
+    pairs = tuning.plotted["proxy"], tuning.plotted["outcome"]
+    ax = plot_pairs(*pairs, threshold=tuning.threshold, ax=ax)
+    if tuning.method == "validate":
+        ax.set_ylabel(f"met on {at_least(tuning.probability)} of sampled plants")
+    ax.set_title(literal(tuning.index), fontsize="medium")
+    return ax
+
+
+def plot_certificate(tuning: Any, ax: Any) -> Any:
+    """What a `Tuning`'s tests certified as they went on."""
+    ax = plot_progress(tuning.plotted, tuning.probability, tuning.confidence, ax)
+    ax.set_xlabel("tests on fresh plants")
+    if np.isinf(tuning.threshold):
+        ax.text(0.5, 0.5, "no threshold is certified", ha="center", transform=ax.transAxes)
+        ax.set_yticks([])
+    return ax
+
+
+def plot_fleet(fleet: Any, ax: Any) -> Any:
+    """A histogram of a `Fleet`'s costs."""
+    ax, finite = axes(ax), fleet.costs[np.isfinite(fleet.costs)]
+    failed = fleet.size - len(finite)
+    ax.hist(finite, bins=60, label=f"tests ({failed:,} failures not shown)" if failed else "tests")
+    if fleet.threshold is not None:
+        ax.axvline(fleet.threshold, color="0.3", linestyle="--", label="threshold")
+    unit = f", in {fleet.unit}" if fleet.unit else ""
+    ax.set(xlabel=literal(fleet.index + unit), ylabel="plants")
     ax.legend()
     return ax

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from controltune.performance.indices import of_inputs
-from controltune.performance.margins import margin_and_noise_gain
+from controltune.performance.margins import margins_and_noise
 from controltune.performance.responses import Response
-from controltune.problems.base import CHUNK_NUMBERS, SAFETY, Designs, Problem
+from controltune.problems.base import CHUNK_NUMBERS, Problem
+from controltune.problems.design import Designs
+from controltune.problems.requirements import SAFETY
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import Result, paragraphs, text_table
 
 _PLANTS = 500
-# An input is said to chatter if noise makes its travel this many times as long.
-_CHATTER = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,19 +93,6 @@ class Robustness(Result):
             f" sample of delay, {self.sound_with_delay:.1%} stayed sound and"
             f" {self.passed_with_delay:.1%} also met any threshold and limits.",
             text_table(["input", "travel", "peak move", "noise gain"], rows),
-            self._chatter(),
-        )
-
-    def _chatter(self) -> str:
-        noisy = np.flatnonzero(self.input_travel > _CHATTER * self.calm_travel).tolist()
-        if not noisy:
-            return ""
-        names = " and ".join(self.input_names[k] for k in noisy)
-        enough = np.maximum(4 * self.calm_travel, self.input_travel / 20)
-        limits = ", ".join(f"input_travel_{k + 1} = {float(f'{enough[k]:.2g}'):g}" for k in noisy)
-        return (
-            f"Noise causes over {1 - 1 / _CHATTER:.0%} of the travel of {names}. For a calmer"
-            f" controller, tune with limits = {{ {limits} }}."
         )
 
 
@@ -114,7 +101,8 @@ def review(
 ) -> Robustness:
     """Measure one design, on plants from a `seed` that no test used."""
     controllers, rng = problem.build(design), np.random.default_rng(seed)
-    margin, noise_gain = margin_and_noise_gain(problem.linear_loops(controllers))
+    margins, gains = margins_and_noise(problem.linear_loops(controllers), problem.steps)
+    margin, most = float(margins[0]), problem.requirements.most
     size = min(_PLANTS, max(10, 20 * CHUNK_NUMBERS // (problem.steps * problem.width)))
     scenarios = problem.draw(size, rng)
     runs = problem.run(controllers, scenarios)
@@ -123,8 +111,8 @@ def review(
     delayed = problem.judge(problem.run(controllers, scenarios, extra_delay=1))
     passed = sound_late & np.isfinite(delayed["cost"])
     passed &= delayed["cost"] <= (np.inf if threshold is None else threshold)
-    for name in problem.requirements.keys() & delayed.keys():
-        passed &= delayed[name] <= problem.requirements[name]
+    for name in most.keys() & delayed.keys():
+        passed &= delayed[name] <= most[name]
 
     def typical(runs: Response, metric: str) -> Floats:
         return np.ma.masked_invalid(of_inputs(runs, metric)).mean(axis=0).filled(np.nan)
@@ -136,7 +124,7 @@ def review(
         disk_margin=margin,
         gain_margin=(least, 1 / least if least else math.inf),
         phase_margin=math.degrees(2 * math.atan(margin / 2)),
-        noise_gain=noise_gain,
+        noise_gain=np.linalg.norm(gains[0], axis=1),
         plants=size,
         input_travel=typical(runs, "input_travel"),
         peak_move=typical(runs, "peak_move"),
@@ -145,5 +133,5 @@ def review(
         crossed=float(crossed.mean()) if problem.has_limits else None,
         sound_with_delay=float(sound_late.mean()),
         passed_with_delay=float(passed.mean()),
-        input_names=list(problem.input_names),
+        input_names=list(problem.labels.input_names),
     )

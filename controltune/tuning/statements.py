@@ -1,66 +1,182 @@
-"""Certificates in words. Limits are rounded up and shares down, so that the words are true."""
+"""Findings in words. Limits are rounded up and shares down, so that the words are true."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from controltune.performance.status import DIVERGED, INFEASIBLE, SOLVED
-from controltune.problems.base import Problem
-from oocopula.optimisation.study import Record
-from oocopula.toolkit.results import at_least, text_table
+from controltune.problems.requirements import OF_THE_MODEL, SAFETY
+from oocopula.sequential.statements import at_most
+from oocopula.toolkit.results import at_least, paragraphs, text_table
+
+_KEEP_LIMITS = "A larger budget, a longer horizon, a smaller step, or less uncertainty may do it."
+_SAFETY_REMEDIES = {
+    "crossing": _KEEP_LIMITS,
+    "extra_delay": "Faster sampling, a longer run, or less uncertainty may allow one.",
+    "offset": "The run may be too short for integral action to finish its work.",
+    "delayed_crossing": _KEEP_LIMITS,
+    "disk_margin": "Faster sampling or a longer run may allow it, or set min_disk_margin lower.",
+    "input_noise": "A longer run may allow a calmer controller, or set input_noise in limits.",
+}
+_FAILURES = {
+    "infeasible": "became infeasible",
+    "diverged": "diverged",
+    "unsettled": "had an infinite index, as when a response never settles",
+}
 
 
-def quantity(value: float, unit: str) -> str:
-    """A measured value with its unit."""
-    return f"{value:.4g} {unit}".rstrip() if math.isfinite(value) else "a failure"
+def tuning_verdict(tuning: Any) -> str:
+    """A `Tuning`'s certificate, or what could not be certified and how near it came."""
+    share = f"{at_least(tuning.probability)} of {tuning.plants}"
+    if tuning.certified:
+        return _certificate(tuning, tuning.threshold)
+    if tuning.obstacle in tuning.conditions:
+        missed = [name for name, rate in tuning.pass_rates.items() if rate < tuning.probability]
+        shortfalls = [_shortfall(tuning, n) for n in dict.fromkeys([tuning.obstacle, *missed])]
+        words = " Nor one for which ".join(shortfalls)
+        return f"NOT certified: no controller was found for which {words}"
+    if np.isinf(tuning.threshold):
+        claim = f"any limit on {tuning.index} to hold on {share}"
+        return f"NOT certified: too many runs failed for {claim}."
+    limit = at_most(tuning.threshold, tuning.unit)
+    return f"NOT certified: the tests did not show that {tuning.index} is {limit} on {share}."
 
 
-def conditions(problem: Problem) -> dict[str, str]:
-    """Each of a problem's requirements in words."""
-    return {name: problem.describe(name) for name in problem.requirements}
-
-
-def guarantee(
-    index: str,
-    limit: str,
-    plants: str,
-    probability: float,
-    confidence: float,
-    conditions: Mapping[str, str],
-) -> str:
-    """What a certificate claims."""
-    also = f" On each of those, {'; '.join(conditions.values())}." if conditions else ""
+def _shortfall(tuning: Any, name: str) -> str:
+    clause, reached = tuning.conditions[name], _reached(name, tuning.reached.get(name))
+    if name in OF_THE_MODEL:
+        return f"{clause}." + (reached and f" The best came to {reached}.")
+    share = at_least(tuning.probability)
+    near = reached and f", and came to {reached} on {share} of them"
     return (
-        f"with {at_least(confidence)} confidence, {index} is {limit} on at least"
-        f" {at_least(probability)} of {plants}.{also}"
+        f"{clause} on {share} of {tuning.plants}. The best met that on"
+        f" {tuning.pass_rates[name]:.1%} of its tests{near}."
     )
 
 
-def count_failures(tests: Record) -> dict[str, int]:
-    """Why runs of `Problem.assess` had an infinite index."""
-    status = tests["status"]
-    return {
-        "infeasible": int(np.sum(status == INFEASIBLE)),
-        "diverged": int(np.sum(status >= DIVERGED)),
-        "unsettled": int(np.sum((status == SOLVED) & np.isinf(tests["cost"]))),
-    }
+def _reached(name: str, value: float | None) -> str:
+    """How near a requirement came, or nothing where it has no number that a reader knows."""
+    if value is None or not math.isfinite(value):
+        return ""
+    if name in ("crossing", "delayed_crossing"):
+        return f"{100 * abs(value):.3g}% {'over' if value > 0 else 'inside'}"
+    return f"{100 * value:.3g}%" if name in ("offset", "input_noise") else f"{value:.4g}"
 
 
-def failures_in_words(failures: Mapping[str, int]) -> str:
-    """The counts of `count_failures` in brackets, or nothing if there were none."""
-    words = {
-        "infeasible": "became infeasible",
-        "diverged": "diverged",
-        "unsettled": "had an infinite index, as when a response never settles",
+def describe_tuning(tuning: Any) -> str:
+    """All that a `Tuning` prints."""
+    untested = [name for name in tuning.problem.requirements.most if name not in tuning.conditions]
+    return paragraphs(
+        tuning.statement,
+        f"This study was finished without the conditions {', '.join(untested)}. Start a new one"
+        " before relying on this controller for them."
+        if untested
+        else "",
+        f"It passed {tuning.passed:,} of {tuning.tests:,} tests on fresh plants"
+        f"{_failures(tuning.failures)}. On the nominal plant it gives"
+        f" {_quantity(tuning.nominal, tuning.unit)}.",
+        "" if tuning.certified else _advice(tuning),
+        _requirement_table(tuning),
+        str(tuning.robustness or ""),
+        _copula_claim(tuning.copula) if tuning.copula else "",
+        f"Used {tuning.simulations:,} trials, with seed {tuning.seed}.",
+        *(f"{name} =\n{_rows(getattr(tuning, name))}" for name in "QR"),
+        "; ".join(f"{name} = {_numbers(value)}" for name, value in tuning.settings.items()),
+    )
+
+
+def _advice(tuning: Any) -> str:
+    room, obstacle = tuning.robustness, tuning.obstacle
+    if obstacle == "extra_delay" and room and room.sound < tuning.probability:
+        return (
+            "It is not sound without that delay either, so a waiver would not make it safe. The"
+            " run may be too short for the loop to come to rest, or the uncertainty too wide"
+            " for one controller."
+        )
+    if obstacle in SAFETY:
+        return f'{_SAFETY_REMEDIES[obstacle]} To accept the risk, set waive = "{obstacle}".'
+    if obstacle in tuning.conditions:
+        return "Loosen that limit, or raise the budget."
+    if np.isfinite(tuning.quantile) and np.isfinite(tuning.threshold):
+        return (
+            f"About {_quantity(tuning.quantile, tuning.unit)} is within reach (an estimate). Leave"
+            " out the threshold to certify the tightest possible, or raise the budget."
+        )
+    unsettled = "The run may be too short, or an offset may need integrate = true."
+    if tuning.problem.has_integral_action:
+        unsettled = "The run may be too short, or the band too narrow for the noise."
+    remedies = {
+        "infeasible": "Soft constraints (soft = 1e4) or a longer horizon may keep it feasible.",
+        "diverged": "The input limits may be too tight to stabilise every plant.",
+        "unsettled": unsettled,
     }
-    counts = [f"{count:,} {words[kind]}" for kind, count in failures.items() if count]
+    commonest = max(remedies, key=tuning.failures.__getitem__)
+    return remedies[commonest] if tuning.failures[commonest] else ""
+
+
+def _copula_claim(copula: Mapping[str, Any]) -> str:
+    if not copula["stopped"]:
+        return f"Algorithm 7.2's own rule was not met in {copula['drawn']:,} pairs."
+    return (
+        "Algorithm 7.2 stopped after {stopping_time:,} pairs, with alpha = {alpha:.4f} and"
+        " rho = {rho:.4f}. The thesis puts its controller's chance on one new plant at {chance}"
+        " or more. That is not proven: it assumes a copula within nu = {nu:g} of Gaussian, and"
+        " uses fixed-n confidence bounds at a stopping time. The verdict above needs neither."
+    ).format(**copula, chance=at_least(copula["overall"]))
+
+
+def describe_fleet(fleet: Any) -> str:
+    """All that a `Fleet` prints."""
+    met = "finite" if fleet.threshold is None else at_most(fleet.threshold, fleet.unit)
+    least, mean, most = (
+        _quantity(value, fleet.unit) for value in (fleet.minimum, fleet.mean, fleet.maximum)
+    )
+    also = ", with every requirement met" if fleet.conditions else ""
+    return paragraphs(
+        f"On {fleet.passed:,} of {fleet.size:,} plants, {fleet.index} was {met}{also}"
+        f"{_failures(fleet.failures)}.",
+        f"Where it was finite, the least was {least}, the mean {mean} and the greatest {most}."
+        if np.isfinite(fleet.mean)
+        else "",
+        _certificate(fleet, fleet.limit) if np.isfinite(fleet.limit) else "",
+        " ".join(fleet.notes),
+        _requirement_table(fleet),
+        str(fleet.robustness),
+    )
+
+
+def _certificate(result: Any, threshold: float) -> str:
+    clauses = "; ".join(result.conditions.values())
+    return (
+        f"Certified: with {at_least(result.confidence)} confidence, {result.index} is"
+        f" {at_most(threshold, result.unit)} on at least {at_least(result.probability)} of"
+        f" {result.plants}.{clauses and f' On each of those, {clauses}.'}"
+    )
+
+
+def _requirement_table(result: Any) -> str:
+    rows = [
+        (name, at_least(rate) if rate < 1 else "100%", _reached(name, result.reached.get(name)))
+        for name, rate in result.pass_rates.items()
+    ]
+    return text_table(["requirement", "met on", "came to"], rows) if rows else ""
+
+
+def _failures(failures: Mapping[str, int]) -> str:
+    counts = [f"{count:,} {_FAILURES[kind]}" for kind, count in failures.items() if count]
     return f" ({'; '.join(counts)})" if counts else ""
 
 
-def pass_rate_table(pass_rates: Mapping[str, float]) -> str:
-    """Each requirement's share of the tests, or nothing if there are none."""
-    rows = [(name, at_least(rate) if rate < 1 else "100%") for name, rate in pass_rates.items()]
-    return text_table(["requirement", "met on"], rows) if rows else ""
+def _quantity(value: float, unit: str) -> str:
+    return f"{value:.4g} {unit}".rstrip() if math.isfinite(value) else "a failure"
+
+
+def _rows(matrix: Any) -> str:
+    return "\n".join("".join(f"{value:14.6g}" for value in row) for row in matrix)
+
+
+def _numbers(value: Any) -> str:
+    return ", ".join(f"{number:.4g}" for number in np.ravel(value))

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from controltune.problems.regulation import TuningProblem
-from controltune.problems.tracking import TrackingProblem
+from controltune.problems.base import Problem
 from controltune.problems.weights import PARAMETRISATIONS
 from controltune.tuning.designs import Family, Given, Searched, check_problem
+from controltune.tuning.findings import findings
 from controltune.tuning.ordinal import choose_by_copula
 from controltune.tuning.result import Tuning
-from controltune.tuning.robustness import review
-from controltune.tuning.statements import conditions, count_failures
-from controltune.tuning.studies import holds_function, recheck_released
 from oocopula.optimisation.certification import certify
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.halving import Leaders
@@ -32,11 +30,11 @@ from oocopula.toolkit.storage import FilePath
 _SEARCH = 0.6
 # Closed loops in one task. Those of one controller share its set-up.
 _BATCH = 1500
-_SUMMARISED = ("certified", "threshold", "tests", "passed", "pass_rates", "obstacle")
+_SUMMARISED = ("certified", "threshold", "tests", "obstacle")
 
 
 def tune(
-    problem: TuningProblem | TrackingProblem,
+    problem: Problem,
     *,
     threshold: float | None = None,
     probability: float = 0.9,
@@ -114,12 +112,12 @@ def tune(
         "nu": checks.real("nu", nu, 0, 1),
     }
     problem.check_tunable()
-    family: Family = Searched(problem, parametrisation)
-    if method == "copula":
-        if not isinstance(problem, TuningProblem):
-            raise ValueError('method="copula" draws weights on states, so needs a TuningProblem')
-        family = Given(problem, problem.design(1.0, 1.0))
-    goal = Goal("cost", problem.requirements, threshold, probability, confidence, guide="shortfall")
+    pairs_task = problem.pairs_task() if method == "copula" else None
+    drawn = Given(problem, problem.design(1.0, 1.0)) if pairs_task else None
+    family: Family = drawn or Searched(problem, parametrisation)
+    goal = Goal(
+        "cost", problem.requirements.most, threshold, probability, confidence, guide="shortfall"
+    )
     plan = plan_budget(budget, goal, search=_SEARCH)
     # Full weights have many coordinates, so a few long searches do better than many short ones.
     plan = replace(plan, searches=(plan.searches + 1) // 2)
@@ -134,47 +132,49 @@ def tune(
         executor=executor,
         study=study,
         identity=identity | rule | claim,
-        compared=goal.names if holds_function(identity) else (),
+        compared=goal.names if _holds_function(identity) else (),
+        needed=goal.names,
         batch=_BATCH,
         progress=progress,
     ) as run:
-        if run.study is not None and (stored := run.stored()) is not None:
-            is_released = run.study.find("winner", "") is None
-            if run.editable and is_released and isinstance(problem, TuningProblem):
-                recheck_released(run.study, problem, stored[0])
-            return Tuning.restore(*stored, problem)
-        if isinstance(family, Given) and isinstance(problem, TuningProblem):
-            Q, R, learned = choose_by_copula(run, problem, (budget - plan.tests) // 2, **rule)
-            leaders = Leaders(family.point(problem.design(Q, R))[None], np.array([np.nan]))
+        if (finished := Tuning.restore(run, problem)) is not None:
+            return finished
+        if drawn and pairs_task:
+            chosen, learned = choose_by_copula(run, pairs_task, (budget - plan.tests) // 2, **rule)
+            leaders = Leaders(drawn.point(problem.design(chosen))[None], np.array([np.nan]))
             solution = Solution(leaders, certify(run.evaluate, leaders, goal, plan))
             pairs = np.array([learned.proxy, learned.outcome])[:, : learned.stopping_time]
             copula, scored = learned.to_dict(), 2 * learned.drawn
         else:
             solution, copula, scored = solve(run.evaluate, family.box, goal, plan), None, 0
             pairs = np.array([family.nominal(solution.leaders.points), solution.leaders.quantiles])
-        verdict = solution.verdict
+        verdict, root = solution.verdict, run.evaluate.seed
         summary, design = verdict.summary(goal), family.designs(verdict.point[None])
         result = Tuning(
             **family.fields(verdict.point),
             **{name: summary[name] for name in _SUMMARISED},
-            **claim,
-            index=problem.index_name,
-            unit=problem.index_unit,
-            plants=problem.sampler.description,
+            **findings(
+                problem,
+                design,
+                goal,
+                verdict.values,
+                verdict.threshold,
+                stream_seed(root, "review"),
+            ),
             nominal=float(family.nominal(verdict.point[None])[0]),
             quantile=float(solution.leaders.quantiles[verdict.winner]),
-            failures=count_failures(verdict.values),
             simulations=scored + run.evaluate.simulations,
             method=method,
             copula=copula,
-            seed=run.evaluate.seed,
-            conditions=conditions(problem),
-            notes=problem.notes(design),
-            robustness=review(
-                problem, design, verdict.threshold, stream_seed(run.evaluate.seed, "review")
-            ),
+            seed=root,
             plotted={"proxy": pairs[0], "outcome": pairs[1], **verdict.progress},
             problem=problem,
         )
         run.finish(verdict, result.to_dict(), result.plotted)
         return result
+
+
+def _holds_function(description: Mapping[str, Any]) -> bool:
+    """Whether part of a study's identity stands for a user's function, and so may miss edits."""
+    parts = [part for part in description.values() if isinstance(part, Mapping)]
+    return bool(description.keys() & {"function", "sampler"}) or any(map(_holds_function, parts))

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import stats
 
 import controltune as ct
-from controltune.problems.regulation import Scenarios
 from oocopula import sequential
 from validation.harness import FALSE_ALARM, Check, Settings, holds, note, rate, target
 
@@ -52,7 +52,7 @@ def _section_7_4(settings: Settings) -> Iterator[Check]:
     for k in range(runs):
         tuned = ct.tune(problem, threshold=THRESHOLD, method="copula", seed=rng, progress=False)
         stops[k] = len(tuned.plotted["proxy"])
-        tests[k] = problem.performance(tuned.Q, tuned.R, *problem.sample_plants(1, rng))[0]
+        tests[k] = problem.performance(tuned, *problem.sample_plants(1, rng))[0]
     low, median, high = np.quantile(stops, [0.025, 0.5, 0.975])
     yield note(
         "Algorithm 7.2's stopping time (thesis: 1,544 in one run)",
@@ -66,7 +66,7 @@ def _section_7_4(settings: Settings) -> Iterator[Check]:
     yield note("those tests (thesis: all 1,000 pass; 0.54, 2.74, 4.89 s)", _spread(tests))
 
     size = settings.size(1000, 10_000)
-    fleet = ct.fleet_test(problem, tuned.Q, tuned.R, size=size, threshold=THRESHOLD, seed=rng)
+    fleet = ct.fleet_test(problem, tuned, size=size, threshold=THRESHOLD, seed=rng)
     yield rate("one such controller passes on a fleet", fleet.passed, size, low=0.7)
     yield note("that fleet (thesis: all 10,000 pass; 0.94, 2.48, 4.80 s)", _spread(fleet.costs))
     yield note(
@@ -82,7 +82,7 @@ def _defaults(settings: Settings) -> Iterator[Check]:
         start = time.perf_counter()
         tuned = ct.tune(problem, seed=seed, progress=False)
         took = time.perf_counter() - start
-        costs = ct.fleet_test(problem, tuned.Q, tuned.R, size=size, seed=seed).costs
+        costs = ct.fleet_test(problem, tuned, size=size, seed=seed).costs
         share = np.mean(costs <= 2.0)
         yield target(
             f"defaults, seed {seed}: within 2.0 s on 90% of plants, in under a minute",
@@ -110,10 +110,10 @@ def _coverage(settings: Settings) -> Iterator[Check]:
 
     def attempt(threshold: float | None) -> tuple[ct.Tuning, np.ndarray]:
         tuned = ct.tune(problem, threshold=threshold, budget=2000, seed=rng, progress=False)
-        controller = problem.build(problem.design(tuned.Q, tuned.R))
-        delayed = problem.run(controller, Scenarios(*plants, None), extra_delay=1, calm=True)
-        sound = problem.unrest(delayed) <= 1
-        return tuned, np.where(sound, problem.performance(tuned.Q, tuned.R, *plants), np.inf)
+        controller, every = problem.build(problem.design(tuned)), problem.scenarios(plants, rng)
+        trials = problem.trial(partial(problem.run, controller, every))
+        safe = (trials["extra_delay"] <= 1) & (tuned.robustness.disk_margin >= 0.5)  # type: ignore[union-attr]
+        return tuned, np.where(safe, trials["cost"], np.inf)
 
     results = [attempt(None) for _ in range(runs)]
     false = sum(

@@ -117,5 +117,5 @@ def test_a_short_search_beats_the_thesis_rule_and_its_certificate_is_true():
     assert result.certified
     assert result.threshold < 2.3
     assert result.simulations <= 20_000
-    costs = problem.performance(result.Q, result.R, *problem.sample_plants(4000, seed=1))
+    costs = problem.performance(result, *problem.sample_plants(4000, seed=1))
     assert np.mean(costs <= result.threshold) > 0.89

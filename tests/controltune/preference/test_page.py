@@ -243,9 +243,8 @@ def test_plots_show_the_responses_on_one_scale(tab, galleries, serve):
 
 def test_users_text_stays_text(tab, tmp_path):
     text = '<i id=x>$a$ &amp; "{b}"</i>'
-    problem = TuningProblem.from_toml(FILES["crane"])
-    problem.output_names = problem.output_units = problem.input_names = (text,)
-    problem.time_unit = text
+    labels = dict.fromkeys(["output_names", "output_units", "input_names", "time_unit"], text)
+    problem = TuningProblem.from_toml(FILES["crane"], **labels)
     with serving(preference.Gallery(problem), tmp_path / "a&amp;b.csv") as server:
         tab.goto(server.url)
         assert tab.locator("#x").count() == 0

@@ -1,6 +1,9 @@
 """What a regulation problem takes from its plants, and what it counts as a failure."""
 
+import itertools
 import pickle
+from dataclasses import replace
+from functools import partial
 
 import control
 import numpy as np
@@ -9,7 +12,7 @@ import pytest
 import controltune as ct
 from controltune.examples import FILES
 from controltune.performance.soundness import unrest
-from tests.files import FAULTS
+from tests.files import FAULTS, RELEASED
 
 T = np.linspace(0, 20, 401)
 
@@ -85,19 +88,33 @@ def test_the_certified_servo_keeps_its_torque_and_survives_a_delay(safe, tmp_pat
     assert np.mean(passed) >= 0.9
 
 
-def test_the_back_off_goes_wherever_the_weights_go(safe, tmp_path):
+def test_a_tuned_controller_is_passed_whole(safe, tmp_path):
     problem, plants = safe.problem, safe.problem.sample_plants(100, seed=1)
     safe.export(tmp_path / "servo.mat")
-    expected = problem.performance(np.asarray(safe.Q), safe.R, *plants, **safe.settings)
-    for Q, R in (
-        (safe.Q, safe.R),
-        ct.read_weights(tmp_path / "servo.mat"),
-        pickle.loads(pickle.dumps((safe.Q, safe.R))),
-    ):
-        assert problem.performance(Q, R, *plants).tolist() == expected.tolist()
+    expected = problem.performance(safe.Q, safe.R, *plants, **safe.settings)
+    for design in (safe, ct.read_design(tmp_path / "servo.mat"), pickle.loads(pickle.dumps(safe))):
+        assert problem.performance(design, *plants).tolist() == expected.tolist()
     assert np.isinf(expected).mean() < 0.1
-    assert np.isinf(problem.performance(np.asarray(safe.Q), safe.R, *plants)).mean() > 0.3
-    assert type(safe.Q.sum()) is np.float64
+    assert np.isinf(problem.performance(ct.Design(safe.Q, safe.R), *plants)).mean() > 0.3
+    assert type(safe.Q) is np.ndarray
+
+
+def test_tuned_weights_never_run_without_their_settings(safe, tmp_path):
+    safe.export(tmp_path / "servo.json")
+    straight = [(safe.Q, safe.R), ct.read_weights(tmp_path / "servo.json")]
+    derived = [(2 * safe.Q, safe.R), (np.array(safe.Q), safe.R), (np.diag(safe.Q), safe.R)]
+    for problem, pairs in (
+        (servo(), straight + derived),
+        (servo(waive="crossing"), straight),
+        (servo(soft=1), straight),
+    ):
+        calls = [problem.simulate, problem.performance, problem.controller]
+        calls += [partial(ct.fleet_test, problem), partial(ct.plot_responses, problem)]
+        for call, weights in itertools.product(calls, pairs):
+            with pytest.raises(TypeError, match="whole result of tune"):
+                call(*weights)
+    with pytest.raises(TypeError, match="leave out this controller's soft, state_horizon"):
+        servo().simulate(safe.Q, safe.R, back_off=0.1)
 
 
 def test_noise_and_delay_are_those_of_a_python_loop():
@@ -114,9 +131,10 @@ def test_a_plant_that_no_controller_holds_with_a_delay_is_not_certified_unless_w
     refused = ct.tune(ct.TuningProblem(2.5, 1, **task), budget=1000, seed=0)
     assert (refused.certified, refused.obstacle) == (False, "extra_delay")
     assert "one more sample of delay" in refused.statement
-    waived = ct.tune(ct.TuningProblem(2.5, 1, **task, waive="extra_delay"), budget=1000, seed=0)
+    waive = ["extra_delay", "disk_margin"]
+    waived = ct.tune(ct.TuningProblem(2.5, 1, **task, waive=waive), budget=1000, seed=0)
     assert waived.certified
-    assert "Waived, and so not certified: extra_delay" in waived.statement
+    assert "Waived, and so not certified: disk_margin, extra_delay" in waived.statement
     assert waived.robustness.sound_with_delay == 0
 
 
@@ -146,7 +164,7 @@ def test_integral_action_is_not_tuned_away():
     loaded = ct.TuningProblem(
         0.9, 0.1, **task | {"x0": 0}, disturbance=0.01, uncertainty=[(0.9, 0.1)]
     )
-    error = np.abs(loaded.simulate(result.Q, result.R).y)
+    error = np.abs(loaded.simulate(result).y)
     assert result.certified
     assert error[-1] < 0.02 * error.max()
 
@@ -169,6 +187,27 @@ def test_varied_parameters_are_the_servos_physics():
     np.testing.assert_allclose(A[:, 3, 3], -(0.1 + 100 / resistance) / 0.5, rtol=2e-4)
 
 
-def test_a_released_export_says_how_to_rebuild_its_controller():
-    with pytest.raises(ValueError, match="read_weights"):
-        ct.load_controller(FAULTS.parent / "released" / "weights.json")
+@pytest.mark.parametrize("nested", ["[" * 1000 + "]" * 1000, "{a=" * 1000 + "1" + "}" * 1000])
+def test_a_file_nested_very_deep_is_refused(tmp_path, nested):
+    (tmp_path / "deep.toml").write_text(f"[model]\nA = {nested}\n")
+    with pytest.raises(ValueError, match=r"deep\.toml.*nested"):
+        ct.TuningProblem.from_toml(tmp_path / "deep.toml")
+
+
+def test_a_masked_entry_of_a_sampled_plant_is_missing():
+    with pytest.raises(ValueError, match=r"B of the sampled plant.*missing"):
+        ct.TuningProblem(
+            0.9, 1, x0=1, steps=50, uncertainty=lambda rng: (0.9, np.ma.masked_array([1.0], [True]))
+        )
+
+
+def test_a_released_problem_keeps_the_digest_that_files_of_choices_hold():
+    problem = ct.TuningProblem.from_toml(RELEASED / "0.1.0" / "crane.toml")
+    assert problem.problem_id == "problem-75e28231e5"
+
+
+def test_a_utility_is_tuned_only_on_the_problem_that_it_was_learned_from():
+    learned = replace(ct.preference.THESIS_IAE, problem_id="problem-51652ce991")
+    ct.TuningProblem.from_toml(FILES["woodberry"], index=learned).check_tunable()
+    with pytest.raises(ValueError, match="another problem"):
+        ct.tune(ct.TuningProblem.from_toml(FILES["woodberry"], index=learned, setpoint=[2, 0]))

@@ -20,10 +20,10 @@ import controltune as ct
 from controltune.commands import main
 from controltune.examples import FILES
 from oocopula.optimisation import cluster
-from oocopula.optimisation.study import task_key
+from oocopula.optimisation.study import Study, read_study
 from tests.files import RELEASED
 
-FIRST = RELEASED / "0.1.0"
+FIRST, SECOND = RELEASED / "0.1.0", RELEASED / "0.2.0"
 SETTINGS = {"budget": 12_000, "seed": 5}
 COMMAND = ["tune", "crane", "--budget", "12000", "--seed", "5", "--json"]
 
@@ -67,14 +67,14 @@ def test_a_killed_process_resumes_to_the_same_result(unbroken, tmp_path, capsys)
 
     def has_started():
         with suppress(OSError, ValueError):
-            return ct.read_study(path).evaluations
+            return read_study(path).evaluations
 
     with subprocess.Popen([sys.executable, "-m", "controltune", *command]) as process:
         wait_until(has_started)
         process.kill()
-    assert ct.read_study(path).result is None
+    assert read_study(path).result is None
     assert main(command) == 0
-    assert json.loads(capsys.readouterr().out) == unbroken == ct.read_study(path).result
+    assert json.loads(capsys.readouterr().out) == unbroken == read_study(path).result
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_an_edit_that_the_probes_miss_is_refused(tmp_path, allowed):
     assert repr(edited.to_dict()) == repr(original.to_dict())
     with suppress(KeyboardInterrupt):
         ct.tune(original, executor=Counting(allowed), **settings)
-    assert (ct.read_study(settings["study"]).result is None) == (allowed == 12)
+    assert (read_study(settings["study"]).result is None) == (allowed == 12)
     before = settings["study"].read_bytes()
     with pytest.raises(ValueError, match="function was edited"):
         ct.tune(edited, **settings)
@@ -149,32 +149,46 @@ def test_an_edit_that_the_probes_miss_is_refused(tmp_path, allowed):
     assert ct.tune(original, **settings).to_dict() == tuned.to_dict()
 
 
-def test_an_edit_is_refused_in_a_study_with_the_released_tests(tmp_path):
-    """Such a study has no `winner` stage, and its tests are found by their weights and seeds."""
-    path, original = tmp_path / "run.db", lag_with_index((0, 0))
-    tuned = ct.tune(original, budget=1000, seed=1, study=path)
-    task = tuned.Q, tuned.R, tuned.tests, (1, 7404, 0, 0)
-    plants = original.sample_plants(tuned.tests, np.random.default_rng(task[-1]))
-    with ct.Study(path, ct.read_study(path).identity) as study:
-        costs = original.performance(tuned.Q, tuned.R, *plants)
-        study.record("tests", task_key(task), {"cost": costs})
+def test_a_study_that_cannot_be_rechecked_says_so(tmp_path):
+    """The first release's studies have no `winner` stage."""
+    path, problem = tmp_path / "run.db", lag_with_index((0, 0))
+    tuned = ct.tune(problem, budget=1000, seed=1, study=path)
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("DELETE FROM evaluations WHERE stage = 'winner'")
-    assert ct.tune(original, budget=1000, study=path).to_dict() == tuned.to_dict()
-    edited = lag_with_index((0.998 * tuned.nominal, 1.002 * tuned.nominal))
-    with pytest.raises(ValueError, match="function was edited"):
-        ct.tune(edited, budget=1000, study=path)
+    again = ct.tune(problem, budget=1000, study=path)
+    assert again.statement.startswith(tuned.statement)
+    assert "an edit to the problem's functions may have gone unseen" in again.statement
+
+
+def test_the_heater_study_keeps_its_result_and_says_what_it_did_not_test(tmp_path):
+    problem = ct.TrackingProblem.from_toml(SECOND / "heater.toml")
+    path = Path(shutil.copy(SECOND / "heater.db", tmp_path))
+    result = ct.tune(problem, budget=2000, seed=1, study=path)
+    assert result.to_dict().items() >= read_study(path).result.items()
+    assert path.read_bytes() == (SECOND / "heater.db").read_bytes()
+    assert "without the conditions delayed_crossing, disk_margin" in " ".join(str(result).split())
+    assert problem.performance(result, seed=0) == pytest.approx(result.nominal)
+    assert len(result.plot().axes) == 4
+
+
+def test_an_unfinished_study_from_before_a_condition_is_tested_for_it(tmp_path):
+    problem = ct.TrackingProblem.from_toml(SECOND / "heater.toml")
+    path = shutil.copy(SECOND / "heater.db", tmp_path)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM meta WHERE name = 'result'")
+        database.execute("DELETE FROM evaluations WHERE stage IN ('winner', 'plots')")
+    resumed = ct.tune(problem, budget=2000, seed=1, study=path)
+    assert resumed.pass_rates["delayed_crossing"] > 0.9
+    assert resumed.threshold == pytest.approx(ct.tune(problem, budget=2000, seed=1).threshold)
 
 
 def test_released_studies_return_their_result_or_run_to_the_end(tmp_path):
     problem = ct.TuningProblem.from_toml(FIRST / "crane.toml")
     finished, unfinished = (shutil.copy(FIRST / f"{n}finished.db", tmp_path) for n in ("", "un"))
     result = ct.tune(problem, budget=10_000, seed=1, study=finished)
-    assert result.to_dict().items() >= ct.read_study(finished).result.items()
+    assert result.to_dict().items() >= read_study(finished).result.items()
     assert len(result.plot_certificate().lines) == 1
     assert Path(finished).read_bytes() == (FIRST / "finished.db").read_bytes()
-    with ct.Study(finished, ct.read_study(finished).identity) as study:
-        assert study.find("tests", task_key((result.Q, result.R, 500, (1, 7404, 0, 3))))
 
     def rows():
         with closing(sqlite3.connect(unfinished)) as database:
@@ -190,14 +204,14 @@ def test_a_study_that_was_cut_short_is_refused(tmp_path, lost):
     path = tmp_path / "cut.db"
     path.write_bytes(content := (FIRST / "unfinished.db").read_bytes()[:-lost])
     problem = ct.TuningProblem.from_toml(FIRST / "crane.toml")
-    for read in (ct.read_study, lambda path: ct.tune(problem, budget=10_000, study=path)):
+    for read in (read_study, lambda path: ct.tune(problem, budget=10_000, study=path)):
         with pytest.raises(ValueError, match=r"cut\.db.*study"):
             read(path)
     assert path.read_bytes() == content
 
 
 def test_a_study_serves_one_command_at_a_time(tmp_path, capsys):
-    with ct.Study(tmp_path / "run.db", {}):
+    with Study(tmp_path / "run.db", {}):
         assert main([*COMMAND, "--study", str(tmp_path / "run.db")]) == 2
     assert "in use by another command" in capsys.readouterr().err
 
@@ -209,7 +223,7 @@ def test_files_that_are_not_studies_are_left_alone(tmp_path):
     for path in tmp_path.iterdir():
         before = path.read_bytes()
         with pytest.raises(ValueError, match=f"{path.name}.*study"):
-            ct.Study(path, {})
+            Study(path, {})
         assert path.read_bytes() == before
 
 
@@ -245,13 +259,13 @@ def test_a_version_1_study_opens_and_a_later_one_is_refused(tmp_path):
     path = tmp_path / "old.db"
     with closing(sqlite3.connect(path)) as database:
         database.executescript(VERSION_1)
-    assert ct.read_study(path).evaluations["tests"][0]["cost"].tolist() == [1.5, np.inf]
+    assert read_study(path).evaluations["tests"][0]["cost"].tolist() == [1.5, np.inf]
     problem = ct.TuningProblem(0.5, 1, x0=1, steps=9, horizon=1, uncertainty=ct.GaussianPlants(0.1))
     assert "at most 2.25 steps" in ct.tune(problem, budget=1000, study=path).statement
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(ValueError, match="later release"):
-        ct.read_study(path)
+        read_study(path)
 
 
 def test_one_seed_gives_one_result_on_threads_and_processes(problem, unbroken):
@@ -309,4 +323,4 @@ def test_losing_a_cluster_has_a_message_and_a_status(lost, tmp_path, capsys, mon
             local.sync(local.scheduler.close)
         assert run.result(timeout=60) == 3
     assert lost in capsys.readouterr().err.split("controltune: error:")[1]
-    assert ct.read_study(path).result is None
+    assert read_study(path).result is None

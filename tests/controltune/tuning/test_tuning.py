@@ -5,7 +5,6 @@ import json
 import control
 import numpy as np
 import pytest
-from scipy.io import loadmat
 
 import controltune as ct
 from controltune.commands import main
@@ -37,7 +36,7 @@ def tuned():
 
 
 def test_the_tightest_threshold_holds_on_a_fleet_and_the_words_round_up(tuned):
-    fleet = ct.fleet_test(tuned.problem, tuned.Q, tuned.R, size=3000, threshold=tuned.threshold)
+    fleet = ct.fleet_test(tuned.problem, tuned, size=3000, threshold=tuned.threshold)
     assert tuned.certified
     assert fleet.passed / 3000 > 0.87
     assert fleet.passed == np.sum(fleet.costs <= tuned.threshold)
@@ -52,7 +51,7 @@ def test_the_tuned_controller_reproduces_the_simulation_on_an_independent_plant(
     for _ in range(problem.steps):
         u = controller.step(x, u)
         x = plant.A @ x + plant.B @ u
-    np.testing.assert_allclose(x, problem.simulate(tuned.Q, tuned.R, A, B).x[-1], atol=1e-8)
+    np.testing.assert_allclose(x, problem.simulate(tuned, A, B).x[-1], atol=1e-8)
 
 
 def test_an_easy_threshold_is_certified_and_an_impossible_one_is_not():
@@ -75,7 +74,7 @@ def test_plants_that_certify_are_never_used_to_choose():
     problem = lags(uncertainty=sampler)
     drawn.clear()
     result = ct.tune(problem, **SMALL)
-    ct.fleet_test(problem, result.Q, result.R, size=500, seed=0)
+    ct.fleet_test(problem, result, size=500, seed=0)
     assert len(set(drawn)) == len(drawn) > result.tests
 
 
@@ -177,21 +176,6 @@ def test_a_file_can_list_plants_and_name_a_utility(tmp_path):
     metrics = [list(ct.step_metrics(response.t, y).to_dict().values())[:4] for y in response.y.T]
     expected = -ct.preference.THESIS_STEP.utility(np.reshape(metrics, (1, 8)))[0]
     assert problem.performance(1, 1e-4) == pytest.approx(expected)
-
-
-def test_exports_hold_the_weights_and_never_overwrite(tuned, tmp_path):
-    for name in ("weights.json", "weights.mat"):
-        tuned.export(tmp_path / name)
-        np.testing.assert_array_equal(ct.read_weights(tmp_path / name)[0], tuned.Q)
-        with pytest.raises(FileExistsError):
-            tuned.export(tmp_path / name)
-    np.testing.assert_array_equal(loadmat(tmp_path / "weights.mat")["P"], tuned.P)
-
-
-def test_a_version_1_export_opens(tmp_path):
-    text = '{"format": "controltune tuning", "version": 1, "Q": [[2.0]], "R": [[0.5]]}'
-    (tmp_path / "old.json").write_text(text)
-    assert ct.read_weights(tmp_path / "old.json") == ([[2.0]], [[0.5]])
 
 
 def test_plots_show_the_data_and_keep_names_as_text(tuned):
