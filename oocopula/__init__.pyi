@@ -49,6 +49,9 @@ from .guarantees.monotone import check_monotone as check_monotone
 from .guarantees.shortlisting import Shortlist as Shortlist
 from .guarantees.shortlisting import shortlist as shortlist
 from .optimisation.functions import optimise as optimise
+from .screening.result import Screening as Screening
+from .screening.rounds import Screen as Screen
+from .screening.rounds import screen as screen
 from .toolkit.errors import AssumptionWarning as AssumptionWarning
 from .toolkit.errors import Unreachable as Unreachable
 from .toolkit.errors import Unresolved as Unresolved

@@ -16,6 +16,7 @@ from oocopula.toolkit.commands import submodules
 # The headings of each package's index, by the module under the package that defines a name.
 TOPICS = {
     "oocopula": {
+        "screening": "Screening a library",
         "guarantees": "Guarantees from data",
         "fitting": "Estimates and fits",
         "data": "Pilots and populations",

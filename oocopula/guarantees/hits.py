@@ -10,18 +10,20 @@ from numpy.typing import ArrayLike
 
 from oocopula.data.direction import Direction
 from oocopula.data.pilot import all_or_none
-from oocopula.guarantees.ledger import Ledger, outcome_table
+from oocopula.guarantees.ledger import Ledger
 from oocopula.sequential.partial import keeping_partial
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.progress import progress_bar
-from oocopula.toolkit.results import HIDDEN, Result, at_least, paragraphs
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, paragraphs
 from oocopula.toolkit.seeds import own_generator, root_seed
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Hits(Result):
+class Hits(Result, Tabular):
     """A lower bound on the number of good candidates among a library's best-scored.
+
+    `to_frame` has the score and outcome of each candidate tested.
 
     Attributes
     ----------
@@ -58,18 +60,24 @@ class Hits(Result):
     best: np.ndarray = field(metadata=HIDDEN)
     scores: Floats = field(metadata=HIDDEN)
 
+    _index = "candidate"
+
     def __str__(self) -> str:
         sample = f"Of {self.tested:,} tested at random, {self.found:,} were good; seed {self.seed}."
         return paragraphs(self.guarantee, sample, *self.notes)
 
-    def to_frame(self) -> Any:
-        """The score and outcome of each candidate tested, as a pandas table.
+    def _columns(self) -> dict[str, Any]:
+        scores = self.scores[self.indices]
+        return {"candidate": self.indices, "score": scores, "outcome": self.outcomes}
 
-        Returns
-        -------
-        DataFrame
-        """
-        return outcome_table(self.indices, self.scores, self.outcomes)
+
+def fewest_hits(found: int, sampled: int, m: int, error: float) -> int:
+    """The fewest hits among m at which so many finds in a sample have a chance above `error`."""
+    from scipy.stats import hypergeom
+
+    return bisect.bisect_right(
+        range(m + 1), error, key=lambda hits: hypergeom.sf(found - 1, m, hits, sampled)
+    )
 
 
 def count_hits(
@@ -124,8 +132,6 @@ def count_hits(
     >>> result.found, result.hits
     (38, 644)
     """
-    from scipy.stats import hypergeom
-
     if (m := checks.whole("m", m)) > np.size(scores):
         raise ValueError(f"m must be at most the number of scores, {np.size(scores):,}, not {m:,}")
     ledger = Ledger(scores, threshold=threshold, alpha=None, n=m, higher_is_better=higher_is_better)
@@ -138,10 +144,7 @@ def count_hits(
     def result() -> Hits:
         race, outcomes = ledger.race, ledger.outcomes()
         found = int(race.is_good(race.signs[1] * outcomes).sum())
-        # The fewest hits at which so many finds are no surprise.
-        hits = bisect.bisect_right(
-            range(m + 1), 1 - confidence, key=lambda h: hypergeom.sf(found - 1, m, h, sample.size)
-        )
+        hits = fewest_hits(found, sample.size, m, 1 - confidence)
         notes = []
         if outcomes.size and found in (0, outcomes.size):
             notes.append(all_or_none(race, found > 0, outcomes[np.isfinite(outcomes)]))

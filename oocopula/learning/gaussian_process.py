@@ -1,7 +1,7 @@
 """Gaussian processes (thesis appendix A), for inputs scaled to about the unit box.
 
-Preference learning uses them in weight space (`Basis`), where any likelihood can be attached.
-Plant models use them in function space (`Regression`), with known Gaussian noise.
+In weight space (`Basis`), any likelihood can be attached, and the cost is linear in the data.
+In function space (`Regression`), the noise is Gaussian and known.
 """
 
 from __future__ import annotations
@@ -173,6 +173,38 @@ def _noise(standard_errors: Floats, prior_variance: float) -> Floats:
     return np.maximum(standard_errors**2, 1e-12 * prior_variance)
 
 
+def evidence(
+    points: Floats,
+    residuals: Floats,
+    amplitude: float,
+    lengthscales: Floats,
+    rest: Floats,
+    kernel: Kernel = "squared-exponential",
+) -> tuple[float, Floats, Floats]:
+    """Minus the log marginal likelihood, when the covariance is the kernel's plus `rest`.
+
+    With it come its gradient in the logs of the amplitude and the lengthscales, and a matrix S
+    such that a small symmetric change D in `rest` adds sum(S * D) / 2.
+    """
+    scaled = (points - points[0]) / lengthscales
+    squared_distance = cdist(scaled, scaled, "sqeuclidean")
+    signal = amplitude**2 * _profile(squared_distance, kernel)
+    factor = linalg.cholesky(signal + rest, lower=True, overwrite_a=True, check_finite=False)
+    solved = linalg.lapack.dpotrs(factor, residuals, lower=True)[0]
+    # S is the inverse less solved solved'. It meets only symmetric matrices, so the lower triangle
+    # that LAPACK returns can stand for the inverse, counted twice.
+    sensitivity = 2 * linalg.lapack.dpotri(factor, lower=True)[0]
+    sensitivity.flat[:: len(points) + 1] /= 2
+    sensitivity -= np.outer(solved, solved)
+    weighted = sensitivity * signal
+    rates = weighted * _decay_rate(squared_distance, kernel)
+    # Half the sum of rates[i, j] (scaled[i] - scaled[j])^2, with the square expanded.
+    margins = (rates.sum(axis=0) + rates.sum(axis=1)) / 2
+    by_lengthscale = margins @ scaled**2 - np.einsum("ij,ij->j", rates @ scaled, scaled)
+    value = residuals @ solved / 2 + np.log(factor.diagonal()).sum()
+    return value, np.append(weighted.sum(), by_lengthscale), sensitivity
+
+
 def fit_regression(
     points: Floats,
     values: Floats,
@@ -193,27 +225,15 @@ def fit_regression(
     spread = np.sqrt(values.var() + np.mean(standard_errors**2) + (level / count**3) ** 2)
     spread = max(float(spread), 1e-100)
     residuals, errors, level_sd = (values - level) / spread, standard_errors / spread, 5.0
-    squared_gaps = ((points[:, None] - points[None]) ** 2).reshape(-1, size)
     prior_mean = np.log(np.r_[1.0, np.full(size, 0.5)])
     prior_sd = np.r_[1.0, np.full(size, 0.7)]
 
     def objective(logs: Floats) -> tuple[float, Floats]:
-        variance, inverse_squares = np.exp(2 * logs[0]), np.exp(-2 * logs[1:])
-        squared_distance = (squared_gaps @ inverse_squares).reshape(count, count)
-        signal = variance * _profile(squared_distance, kernel)
-        gram = signal + level_sd**2
-        gram.flat[:: count + 1] += _noise(errors, variance + level_sd**2)
-        factor = linalg.cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
-        solved = linalg.cho_solve((factor, True), residuals, check_finite=False)
-        # The gradient is tr((inverse - solved solved') dK) / 2. All of these are symmetric, so
-        # the lower triangle that LAPACK returns can stand for the inverse, counted twice.
-        inverse = 2 * linalg.lapack.dpotri(factor, lower=True)[0]
-        inverse.flat[:: count + 1] /= 2
-        weighted = (inverse - np.outer(solved, solved)) * signal
-        by_gap = (weighted * _decay_rate(squared_distance, kernel)).ravel() @ squared_gaps
+        scales = np.exp(logs)
+        rest = np.diag(_noise(errors, scales[0] ** 2 + level_sd**2)) + level_sd**2
+        value, gradient, _ = evidence(points, residuals, scales[0], scales[1:], rest, kernel)
         scores = (logs - prior_mean) / prior_sd
-        value = (residuals @ solved + scores @ scores) / 2 + np.log(np.diag(factor)).sum()
-        return value, np.append(weighted.sum(), by_gap * inverse_squares / 2) + scores / prior_sd
+        return value + scores @ scores / 2, gradient + scores / prior_sd
 
     lowest, highest = prior_mean - 4, prior_mean + 4
     if amplitude is not None:

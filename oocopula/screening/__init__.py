@@ -1,0 +1,1 @@
+"""One library and several scores: find its hits, and say what is left."""

@@ -1,0 +1,29 @@
+"""An exact interval on the hits left in a pool, from a uniform sample of it.
+
+docs/screening.md has the derivation.
+"""
+
+import numpy as np
+
+from oocopula.guarantees.hits import fewest_hits
+
+
+def remaining_hits(
+    tested: np.ndarray, good: np.ndarray, bad: np.ndarray, sampled: int, confidence: float
+) -> tuple[int, int]:
+    """The least and the most hits among the untested of a pool, whose first are its sample.
+
+    The three masks run over the pool. A test that decided nothing is neither `good` nor `bad`.
+    Whatever is not known counts against each end, so the interval always holds the one that the
+    whole sample would give, and it may be read at any time.
+    """
+    size, sampled, error = tested.size, min(sampled, tested.size), (1 - confidence) / 2
+    untested = size - int(tested.sum())
+
+    def fewest_untested(found: np.ndarray, other: np.ndarray) -> int:
+        in_sample = int(found[:sampled].sum())
+        beyond_sample = fewest_hits(in_sample, sampled, size, error) - in_sample
+        perhaps_taken = int((tested & ~other)[sampled:].sum())
+        return max(0, beyond_sample - perhaps_taken)
+
+    return fewest_untested(good, bad), untested - fewest_untested(bad, good)
