@@ -139,7 +139,8 @@ def _find_threshold(evaluate: Evaluator, leaders: Leaders, goal: Goal, plan: Pla
 
 
 def _test_pass_rate(evaluate: Evaluator, leaders: Leaders, goal: Goal, plan: Plan) -> Verdict:
-    left, tried, bounds = plan.tests, [], []
+    tried: list[tuple[PassRateTest, _Attempt, int]] = []
+    left, bounds = plan.tests, []
     for number, winner in enumerate(_queue(leaders)):
         test = PassRateTest(goal.probability, goal.confidence, number)
         if test.lacking > left:

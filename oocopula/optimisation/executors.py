@@ -189,13 +189,8 @@ class Runner:
             return
         # After a task's own error the others may finish. Ctrl-C and a lost cluster do not wait.
         patient = isinstance(error, Exception) and not isinstance(error, ConnectionError)
-        for key, _, recorded, _, future in begun:
-            if (
-                recorded is None
-                and future
-                and (patient or future.done())
-                and future.exception() is None
-            ):
+        for key, _, _, _, future in (one for one in begun if one.recorded is None):
+            if future and (patient or future.done()) and future.exception() is None:
                 self._study.record(stage, key, as_record(future.result()))
 
 

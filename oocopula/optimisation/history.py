@@ -48,11 +48,13 @@ class History(Result, Tabular, Generic[Kept]):
         :meta private:
         """
         costs, last = np.array(costs, float), max(leaders, default=0)
-        best = {
-            "best_cost": float(costs[last - 1]) if last else math.inf,
+        fields: dict[str, Any] = {
+            "costs": costs,
+            "best_cost": float(costs[last - 1]) if leaders else math.inf,
             "best": leaders.get(last),
+            "leaders": dict(leaders),
         }
-        return cls(costs=costs, leaders=dict(leaders), **best | more)
+        return cls(**fields | more)
 
     @property
     def lowest(self) -> Floats:

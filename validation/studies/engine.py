@@ -1,7 +1,6 @@
 """The engine and its controller against independent routes, and the study of chapter 6."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,8 +122,12 @@ def ablation(found: EngineStudy, wltc: engine.DriveCycle, seed: int) -> dict[str
     controllers = {}
     for name in ("weights", *PARTS):
         rng = own_generator(seed, "learned")
-        tune = partial(tune_by_learning, **PARTS[name]) if name in PARTS else tune_weights_alone
-        controllers[name] = tune(plant, engine_test(tuning, rng), rng, 12).result().controller
+        test = engine_test(tuning, rng)
+        if name in PARTS:
+            tuner = tune_by_learning(plant, test, rng, 12, **PARTS[name])
+        else:
+            tuner = tune_weights_alone(plant, test, rng, 12)
+        controllers[name] = tuner.result().controller
     controllers["baseline"] = found.best["baseline"].controller
     held_out = [
         compare(controllers, cycle, role, seed) for cycle, role in roles if role == HELD_OUT
