@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from controltune.performance.plots import MOST_PANELS
 from controltune.problems.base import Problem
 from controltune.problems.design import Design
-from oocopula.optimisation.certification import plot_progress
+from oocopula.optimisation.plots import plot_progress
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Seed
 from oocopula.toolkit.plots import axes, literal

@@ -82,7 +82,7 @@ def test_the_certified_servo_keeps_its_torque_and_survives_a_delay(safe, tmp_pat
     controller, passed = ct.load_controller(tmp_path / "servo.json"), []
     for A, B in zip(*safe.problem.sample_plants(40, seed=1), strict=True):
         x, late = (drive(controller, A, B, safe.problem.x0, 100, delay) for delay in (0, 1))
-        torque = np.abs(1280.2 * (x[:, 0] - x[:, 2] / 20)).max()
+        torque = np.abs(np.vstack([x, late]) @ [1280.2, 0, -64.01, 0]).max()
         passed.append(torque <= 78.54 and np.abs(late[-20:, 0]).max() < 0.02)
     assert safe.certified
     assert np.mean(passed) >= 0.9
