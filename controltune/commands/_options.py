@@ -13,4 +13,6 @@ def problem(name: str) -> Any:
 
 
 def executor(scheduler: str | None) -> AbstractContextManager[Any]:
-    return nullcontext() if scheduler is None else ct.dask_executor(scheduler)
+    from oocopula.optimisation import dask_executor
+
+    return nullcontext() if scheduler is None else dask_executor(scheduler)

@@ -24,7 +24,7 @@ def register(subparsers: Any) -> None:
         metavar="FILE",
         action="append",
         default=[],
-        help="write the whole controller to a new .json or .mat file; may be repeated",
+        help="write the whole controller to a new .json, .mat or .c file; may be repeated",
     )
     tune.add_argument(
         "--parametrisation", choices=["cholesky", "diagonal", "givens"], default="cholesky"
@@ -94,9 +94,7 @@ def _tune(arguments: argparse.Namespace) -> Any:
 
 
 def _fleet(arguments: argparse.Namespace) -> Any:
-    from controltune.tuning.export import read_design
-
-    design, problem = read_design(arguments.weights), _options.problem(arguments.problem)
+    design, problem = ct.read_design(arguments.weights), _options.problem(arguments.problem)
     with _options.executor(arguments.scheduler) as executor:
         return ct.fleet_test(problem, design, executor=executor, **_keywords(arguments, "size"))
 

@@ -10,7 +10,7 @@ from controltune.tuning.designs import Searched
 from tests.controltune.problems.test_tracking import task
 
 SMALL = {"budget": 1500, "seed": 0}
-NOISY = {"uncertainty": ct.VariedPlants(gain=0.1), "noise": 0.1, "u_min": -4, "u_max": 6}
+NOISY = {"uncertainty": ct.VariedPlants(gain=0.1), "noise": 0.1, "u_min": -1, "u_max": 1}
 
 
 def drive(mpc, setpoint, noise, delay=1):
@@ -32,7 +32,7 @@ def test_noise_moves_an_input_by_no_more_than_its_share_of_the_range():
     def share(**options):
         result = ct.tune(lag(**NOISY, **options), **SMALL)
         assert result.certified
-        return drive(result.controller(), 0, noise)[1].std() / 10, result
+        return drive(result.controller(), 0, noise)[1].std() / 2, result
 
     (usual, result), (calm, _) = share(), share(limits={"input_noise": 0.005})
     assert usual == pytest.approx(result.reached["input_noise"], rel=0.06)
