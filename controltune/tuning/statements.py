@@ -36,8 +36,8 @@ def tuning_verdict(tuning: Any) -> str:
     if tuning.obstacle in tuning.conditions:
         missed = [name for name, rate in tuning.pass_rates.items() if rate < tuning.probability]
         shortfalls = [_shortfall(tuning, n) for n in dict.fromkeys([tuning.obstacle, *missed])]
-        words = " Nor one for which ".join(shortfalls)
-        return f"NOT certified: no controller was found for which {words}"
+        verdict = f"NOT certified: no controller was found that meets every condition on {share}."
+        return " ".join([verdict, *shortfalls])
     if np.isinf(tuning.threshold):
         claim = f"any limit on {tuning.index} to hold on {share}"
         return f"NOT certified: too many runs failed for {claim}."
@@ -47,14 +47,11 @@ def tuning_verdict(tuning: Any) -> str:
 
 def _shortfall(tuning: Any, name: str) -> str:
     clause, reached = tuning.conditions[name], _reached(name, tuning.reached.get(name))
+    missed = f"The best did not show that {clause}"
     if name in OF_THE_MODEL:
-        return f"{clause}." + (reached and f" The best came to {reached}.")
-    share = at_least(tuning.probability)
-    near = reached and f", and came to {reached} on {share} of them"
-    return (
-        f"{clause} on {share} of {tuning.plants}. The best met that on"
-        f" {tuning.pass_rates[name]:.1%} of its tests{near}."
-    )
+        return f"{missed}: it came to {reached}." if reached else f"{missed}."
+    near = reached and f", and came to {reached} on {at_least(tuning.probability)} of them"
+    return f"{missed}: it met that on {tuning.pass_rates[name]:.1%} of its tests{near}."
 
 
 def _reached(name: str, value: float | None) -> str:

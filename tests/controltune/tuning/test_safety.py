@@ -34,10 +34,10 @@ def test_noise_moves_an_input_by_no_more_than_its_share_of_the_range():
         assert result.certified
         return drive(result.controller(), 0, noise)[1].std() / 2, result
 
-    (usual, result), (calm, _) = share(), share(limits={"input_noise": 0.005})
+    (usual, result), (calm, _) = share(), share(limits={"input_noise": 0.01})
     assert usual == pytest.approx(result.reached["input_noise"], rel=0.06)
     assert result.reached["input_noise"] <= 0.02
-    assert calm < 0.0053 < usual
+    assert calm < 0.0106 < usual
 
 
 def test_noise_is_judged_only_for_inputs_with_a_range():
@@ -57,7 +57,7 @@ def test_the_disk_margin_is_set_by_name_and_one_out_of_reach_says_how_near_it_ca
     best = 2 * (3**0.5 - 1) / (3**0.5 + 1)
     assert (result.certified, result.obstacle) == (False, "disk_margin")
     assert result.reached["disk_margin"] == pytest.approx(best, abs=0.01)
-    assert f"The best came to {result.reached['disk_margin']:.4g}." in result.statement
+    assert f"at least 0.6: it came to {result.reached['disk_margin']:.4g}." in result.statement
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
