@@ -1,4 +1,5 @@
 from . import gaussian as gaussian
+from . import learning as learning
 from . import optimisation as optimisation
 from . import sequential as sequential
 from .copulas.archimedean import Clayton as Clayton
@@ -35,6 +36,7 @@ from .fitting.estimates import estimate as estimate
 from .fitting.selection import Fit as Fit
 from .fitting.selection import fit as fit
 from .fitting.shortfall import estimate_nu as estimate_nu
+from .funnels.funnel import Funnel as Funnel
 from .gaussian.confidence import alpha_bound as alpha_bound
 from .gaussian.confidence import kendall_bound as kendall_bound
 from .guarantees.certification import Certificate as Certificate

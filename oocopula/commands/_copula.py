@@ -10,8 +10,9 @@ from oocopula.commands._options import count
 FAMILY_NAMES = ("gaussian", "student", "clayton", "gumbel", "frank", "joe")
 
 
-def add_copula(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--alpha", type=float, required=True, help="the share that is good")
+def add_copula(parser: argparse.ArgumentParser, *, required: bool = True) -> Any:
+    """Returns the group of options, of which one says how strong the dependence is."""
+    parser.add_argument("--alpha", type=float, required=required, help="the share that is good")
     parser.add_argument("--k", type=count, default=1, help="good picks needed (default: 1)")
     group = parser.add_argument_group("copula")
     group.add_argument(
@@ -21,13 +22,14 @@ def add_copula(parser: argparse.ArgumentParser) -> None:
         default="gaussian",
         help="default: gaussian",
     )
-    strength = group.add_mutually_exclusive_group(required=True)
+    strength = group.add_mutually_exclusive_group(required=required)
     strength.add_argument("--rho", type=float, help="correlation (gaussian, student)")
     strength.add_argument("--theta", type=float, help="parameter (clayton, gumbel, frank, joe)")
     strength.add_argument("--tau", type=float, help="Kendall's correlation (any family)")
     strength.add_argument("--noise", type=float, help="noise-to-signal ratio xi (gaussian)")
     group.add_argument("--df", type=float, help="degrees of freedom (student)")
     group.add_argument("--rotation", type=int, help="0, 90, 180 or 270 (clayton, gumbel, joe)")
+    return strength
 
 
 def copula(arguments: argparse.Namespace) -> Any:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from oocopula.copulas.base import Copula
 from oocopula.copulas.foreign import as_copula
 from oocopula.exact import arguments
+from oocopula.exact.costs import amount, money
 from oocopula.exact.curve import plot_probability
 from oocopula.exact.frontier import Frontier
 from oocopula.exact.probability import failure_probability
@@ -91,7 +91,7 @@ class PilotCost(Result):
             f"To certify {at_least(self.probability)} without assuming the copula, for the best "
             f"{self.m:,} of {format_number(self.n)}, a designed pilot needs about "
             f"{format_number(self.tests)} tests and {format_number(self.scores)} scores in "
-            f"{format_number(self.races)} races, and costs {_money(self.cost)}. {verdict}"
+            f"{format_number(self.races)} races, and costs {money(self.cost)}. {verdict}"
         )
 
 
@@ -132,11 +132,11 @@ class Plan(Result):
     def __str__(self) -> str:
         blind = (
             f"Testing blind, with nothing scored, gives {at_least(self.blind.probability)} from "
-            f"{format_number(self.blind.m)} tests, for {_money(self.blind.cost)}."
+            f"{format_number(self.blind.m)} tests, for {money(self.blind.cost)}."
         )
         return paragraphs(
             f"Score n = {format_number(self.n)} candidates and test the best m = {self.m:,}, for a "
-            f"cost of {_money(self.cost)}. The chance of at least {self.k:,} good is "
+            f"cost of {money(self.cost)}. The chance of at least {self.k:,} good is "
             f"{at_least(self.probability)}.",
             f"Assumes that a share {self.alpha:g} is good, and that the copula is {self.copula}.",
             blind if self.scoring_pays else f"{blind} So scoring does not pay here.",
@@ -208,16 +208,16 @@ def plan(
     alpha, copula = checks.fraction("alpha", alpha), as_copula(copula)
     k = checks.whole("k", k, 1, arguments.MAX_NEEDED)
     confidence = checks.fraction("confidence", confidence)
-    costs = _amount("score_cost", score_cost), _amount("test_cost", test_cost)
+    costs = amount("score_cost", score_cost), amount("test_cost", test_cost)
     frontier = Frontier(alpha, copula, k, *costs)
     if delta is not None:
         delta = arguments.delta(delta)
         (n, m), blind_tests = frontier.cheapest(delta), frontier.blind_tests(delta)
     else:
-        funds = _amount("budget", budget)
+        funds = amount("budget", budget)
         if funds < frontier.cost(k, k):
             raise ValueError(
-                f"budget must be at least {_money(float(frontier.cost(k, k)))}, the cost of "
+                f"budget must be at least {money(float(frontier.cost(k, k)))}, the cost of "
                 f"scoring and testing k = {k:,}, not {budget:g}"
             )
         (n, m), blind_tests = frontier.likeliest(funds), funds // frontier.test_cost
@@ -276,12 +276,3 @@ def _tests_per_race(frontier: Frontier, n: int, m: int) -> float:
         return float(np.trapezoid(chances, j) + (chances[0] + chances[-1]) / 2)
 
     return k + total(k, lambda j: k) - total(m - k + 1, lambda j: k - (m - j))
-
-
-def _amount(name: str, value: Any) -> Fraction:
-    """A cost, exactly as it is written in decimal."""
-    return Fraction(str(checks.real(name, checks.positive(name, value), 1e-50, 1e50)))
-
-
-def _money(cost: float) -> str:
-    return f"{cost:,.0f}" if 1000 <= cost < 1e15 else f"{cost:.4g}"

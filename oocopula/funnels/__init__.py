@@ -1,0 +1,1 @@
+"""Races with several scoring stages: their success probability, and the best sizes."""

@@ -1,0 +1,113 @@
+"""What a funnel is made from, checked: a known copula, or a table."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oocopula.copulas.base import Copula
+from oocopula.copulas.foreign import from_bicop
+from oocopula.data.direction import signs
+from oocopula.data.race import Race, describe_race
+from oocopula.funnels.laws import Law, VineLaw
+from oocopula.funnels.questions import LawQuestion, PairQuestion, Question
+from oocopula.funnels.tables import Rows, TableQuestion
+from oocopula.toolkit import checks, frames
+from oocopula.toolkit.checks import Floats
+from oocopula.toolkit.conversion import as_array
+
+MAX_STAGES = 6
+MAX_ROWS = 10**6
+
+
+class Known:
+    """A copula that is taken as true."""
+
+    def __init__(self, law: Law | Copula, description: str) -> None:
+        self._law = law
+        self.names = _numbered(1 if isinstance(law, Copula) else law.stages)
+        self.basis = f"Assumes that the copula is {description}."
+
+    def race(self, alpha: Any, threshold: Any, k: int) -> Race:
+        """What is good, and how many must be."""
+        if alpha is None or threshold is not None:
+            raise TypeError("give alpha, the share that is good; only a table takes a threshold")
+        return describe_race(0.0, threshold=None, alpha=alpha, n=k, m=k, k=k)
+
+    def question(self, race: Race, confidence: float = 0.95) -> Question:
+        alpha = checks.real("alpha", race.alpha)
+        if isinstance(self._law, Copula):
+            return PairQuestion(self._law, alpha, race.k)
+        return LawQuestion(self._law, alpha, race.k)
+
+
+class Table:
+    """Rows of scores and an outcome."""
+
+    def __init__(self, rows: Any, higher_is_better: bool | Sequence[bool]) -> None:
+        labels = frames.column_labels(rows)
+        table = frames.by_name("rows", rows, labels, infinite=True)
+        columns = checks.array("rows", table, 2, infinite=True).T
+        _check_variables("the columns of rows", len(columns))
+        size = checks.whole("the number of rows", columns.shape[1], 2, MAX_ROWS)
+        if np.shape(higher_is_better) not in ((), (len(columns),)):
+            raise ValueError(f"higher_is_better must be one bool, or {len(columns)} of them")
+        *higher, self._outcome_is_higher = np.broadcast_to(higher_is_better, len(columns)).tolist()
+        self._scores = np.array([[signs(flag)[0]] for flag in higher]) * columns[:-1]
+        self._outcomes = columns[-1]
+        # As given, so that True and False are known for what they are.
+        self._given = as_array(rows[labels[-1]]) if labels else as_array(rows)[:, -1]
+        self.names = tuple((frames.column_names(rows) or [])[:-1]) or _numbered(len(higher))
+        self.basis = (
+            f"Assumes that new candidates are like the {size:,} rows, and no family of copulas."
+        )
+
+    def race(self, alpha: Any, threshold: Any, k: int) -> Race:
+        """What is good, and how many must be."""
+        direction = False, self._outcome_is_higher
+        return describe_race(
+            self._given, threshold=threshold, alpha=alpha, n=k, m=k, k=k, higher_is_better=direction
+        )
+
+    def question(self, race: Race, confidence: float = 0.95) -> Question:
+        return TableQuestion(Rows(self._scores, race.signs[1] * self._outcomes), race, confidence)
+
+
+def vine_law(vine: Any) -> Law | Copula:
+    _check_variables("the variables of vine", vine.dim)
+    if "d" in vine.var_types:
+        raise ValueError("vine must have continuous variables; for ties, use Funnel.from_table")
+    if vine.dim > 2 or vine.trunc_lvl == 0:
+        return VineLaw(vine)
+    pair = copy.deepcopy(vine.get_pair_copula(0, 0))
+    if vine.matrix[1, 0] != 1:
+        pair.flip()  # so that the score is its first variable
+    return from_bicop(pair)
+
+
+def correlation_matrix(correlations: ArrayLike) -> Floats:
+    matrix = checks.array("correlations", correlations, 2)
+    _check_variables("the rows of correlations", len(matrix))
+    if matrix.shape != matrix.T.shape or not np.allclose(matrix, matrix.T):
+        raise ValueError("correlations must be a square, symmetric matrix")
+    if not np.allclose(matrix.diagonal(), 1):
+        raise ValueError(
+            "correlations must have ones on its diagonal; divide a covariance by the two standard "
+            "deviations"
+        )
+    if np.linalg.eigvalsh(matrix)[0] < -1e-13:
+        raise ValueError("correlations must be positive semidefinite: no variables have these")
+    return matrix
+
+
+def _check_variables(name: str, count: int) -> None:
+    if not 2 <= count <= MAX_STAGES + 1:
+        raise ValueError(
+            f"{name} must be 1 to {MAX_STAGES} scores and last the outcome, but there are {count:,}"
+        )
+
+
+def _numbered(stages: int) -> tuple[str, ...]:
+    return tuple(f"stage {stage + 1}" for stage in range(stages))
