@@ -1,6 +1,5 @@
 """What a funnel is made from, checked: a known copula, or a table."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,10 +80,14 @@ def vine_law(vine: Any) -> Law | Copula:
         raise ValueError("vine must have continuous variables; for ties, use Funnel.from_table")
     if vine.dim > 2 or vine.trunc_lvl == 0:
         return VineLaw(vine)
-    pair = copy.deepcopy(vine.get_pair_copula(0, 0))
-    if vine.matrix[1, 0] != 1:
-        pair.flip()  # so that the score is its first variable
-    return from_bicop(pair)
+    pair = vine.get_pair_copula(0, 0)
+    if vine.matrix[1, 0] == 1:
+        return from_bicop(pair)
+    if pair.family.name in ("tawn", "tll"):
+        return VineLaw(vine)
+    # The outcome is the pair's first variable. In the other families that only swaps two rotations.
+    rotation = -pair.rotation % 360
+    return from_bicop(type(pair)(family=pair.family, rotation=rotation, parameters=pair.parameters))
 
 
 def correlation_matrix(correlations: ArrayLike) -> Floats:
