@@ -14,14 +14,13 @@ def simulate(
     races: int,
     k: int = 1,
 ) -> int:
-    """The races won. `draw(count)` gives independent rows, so ties fall in a random order."""
+    """The races won. `draw(count)` gives independent rows, of which no two different ones tie."""
     wins, block = 0, max(1, 2**20 // sizes[0])
     for start in range(0, races, block):
         count = min(block, races - start)
         rows = draw(count * sizes[0]).reshape(count, sizes[0], -1)
         for stage, kept in enumerate(sizes[1:]):
-            # Back in the order of the draws, so that no stage breaks its ties by an earlier score.
-            best = np.sort(np.argsort(rows[:, :, stage], axis=1, kind="stable")[:, :kept], axis=1)
+            best = np.argpartition(rows[:, :, stage], kept - 1, axis=1)[:, :kept]
             rows = np.take_along_axis(rows, best[:, :, None], axis=1)
         wins += int(np.sum((rows[:, :, -1] <= threshold).sum(axis=1) >= k))
     return wins
@@ -101,10 +100,9 @@ def tallis_mean(matrix: np.ndarray, shares: Sequence[float]) -> float:
     first = special.ndtri(shares[0])
     joint = stats.multivariate_normal(cov=matrix[:2, :2])
     second = optimize.brentq(lambda cutoff: joint.cdf([first, cutoff]) - kept, -8, 8)
+    spread = (1 - rho**2) ** 0.5
     terms = [
-        matrix[stage, 2]
-        * stats.norm.pdf(own)
-        * special.ndtr((other - rho * own) / (1 - rho**2) ** 0.5)
+        matrix[stage, 2] * stats.norm.pdf(own) * special.ndtr((other - rho * own) / spread)
         for stage, (own, other) in enumerate([(first, second), (second, first)])
     ]
     return -sum(terms) / kept

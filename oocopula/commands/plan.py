@@ -90,9 +90,7 @@ def _from_rows(arguments: argparse.Namespace) -> Any:
         raise ValueError("give a --proxy column of its own for each --score-cost")
     higher = names if arguments.higher_is_better == [] else arguments.higher_is_better or []
     if unknown := set(higher) - set(names):
-        raise ValueError(
-            f"--higher-is-better {unknown.pop()} is neither a --proxy nor the --outcome"
-        )
+        raise ValueError(f"--higher-is-better {unknown.pop()} is not a column that is used")
     table = read_table(arguments.rows, names)
     columns = {name: table.numbers(name, infinite=True) for name in arguments.proxy}
     columns[arguments.outcome] = table.outcomes(arguments.outcome, infinite=True)

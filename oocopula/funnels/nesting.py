@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from oocopula.numerics.lattice import lattice
 from oocopula.numerics.special import binomial_tails, log_choose
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.jit import kernel
@@ -55,10 +56,10 @@ class Weighted(NamedTuple):
     weights: Floats
     bad: Floats
 
-    def failures(self, sizes: Sizes, k: int, points: int) -> Floats:
+    def failures(self, sizes: Sizes, k: int, points: int = 2) -> Floats:
         """The failure probability in each.
 
-        `points` sets the accuracy. It is a power of 2, and at least twice the stages that select.
+        `points`, a power of 2, is the least number of sets of cut-offs that are averaged over.
         """
         stages = selecting(sizes)
         if not stages:
@@ -101,18 +102,13 @@ def _levels(stages: int, points: int) -> Floats:
     """
     if stages == 0:
         return np.empty((1, 0))
+    while points < 2 * stages:
+        points *= 2
     midpoints = (np.arange(points // 2)[:, None] + 0.5) / points
-    half = special.ndtri(midpoints if stages == 1 else sobol(stages, points // 2))
+    half = special.ndtri(midpoints if stages == 1 else lattice(stages, points // 2).T)
     scores = np.vstack([half, -half])
     factor = np.linalg.cholesky(scores.T @ scores / points)
     return special.ndtr(np.linalg.solve(factor, scores.T).T)
-
-
-def sobol(dimensions: int, points: int, seed: int = 0) -> Floats:
-    """Scrambled Sobol points, strictly inside the unit cube."""
-    from scipy.stats import qmc
-
-    return qmc.Sobol(dimensions, seed=seed).random(points) + 2.0**-31
 
 
 @kernel

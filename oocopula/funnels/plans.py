@@ -169,7 +169,7 @@ class Planner:
             reached = -math.log(max(1 - _promise(plan), 1e-16)) / -math.log(delta)
             if reached >= 1:
                 enough.append(plan)
-            if 1 <= reached < 1.005 or (enough and attempt >= 2):
+            if reached == 0 or 1 <= reached < 1.01 or (enough and attempt >= 2):
                 break
             # Each miss widens the margin.
             aim *= (1 + 0.001 * 3**attempt) / min(max(reached, 0.25), 4)

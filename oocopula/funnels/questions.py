@@ -81,7 +81,7 @@ class LawQuestion:
 
         def by(size: int, seed: int) -> float:
             population = weighted(self.law, clouds, self.alpha, size, seed)
-            return float(population.failures(sizes, self.k, 32 if size < 2**13 else 64)[0])
+            return float(population.failures(sizes, self.k, 64)[0])
 
         # Four times the points leave about a quarter of the error. So an answer is good enough
         # when two independent ones from a quarter of its points lie within the tolerance of it.
@@ -105,8 +105,7 @@ class LawQuestion:
         centre = sizes if selecting(sizes) else (2 * sizes[0], *sizes[1:])
         clouds = clouds_for(self.law, centre, self.alpha)
         population = weighted(self.law, clouds, self.alpha, 2**10)
-        points = 8 if self.law.stages <= 4 else 16
-        return lambda sizes: float(population.failures(sizes, self.k, points)[0])
+        return lambda sizes: float(population.failures(sizes, self.k, 8)[0])
 
     def interval(self, sizes: Sizes) -> None:
         return None

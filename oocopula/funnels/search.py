@@ -15,13 +15,14 @@ from functools import cache
 import numpy as np
 
 from oocopula.exact.arguments import MAX_PICKS
-from oocopula.funnels.nesting import Sizes, sobol
+from oocopula.funnels.nesting import Sizes
 from oocopula.funnels.questions import Failure, Question
 from oocopula.numerics import search
+from oocopula.numerics.lattice import lattice
 
 _FACTORS = 3.0, 1.7, 1.3, 1.13, 1.06
 _SPLITS = 128  # of a budget among the stages, which a search may start from
-_ROUNDS = 8
+_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Search:
 
     def _splits(self, budget: Fraction) -> Iterator[Sizes]:
         """Sizes that give each scoring stage from 0.1% of the budget to all, and tests the rest."""
-        for shares in 0.001 ** (sobol(len(self.costs) - 1, _SPLITS) ** 2):
+        for shares in 0.001 ** (lattice(len(self.costs) - 1, _SPLITS).T ** 2):
             parts = np.append(shares, max(1 - shares.sum(), 0.1)) * float(budget)
             sizes = self._whole(np.floor(parts / np.array(self.costs, float)).tolist())
             yield sizes if self.cost(sizes) <= budget else self._spending(budget, sizes)

@@ -16,7 +16,7 @@ from scipy import special
 from oocopula.data.direction import is_good
 from oocopula.data.race import Race
 from oocopula.exact.arguments import MAX_PICKS
-from oocopula.fitting.bootstrap import _good_shares as good_shares
+from oocopula.fitting.bootstrap import good_shares
 from oocopula.funnels.nesting import Ranking, Sizes, Weighted, blind_failure, selecting, share_rule
 from oocopula.funnels.questions import Failure
 from oocopula.toolkit.checks import Floats
@@ -55,7 +55,7 @@ class TableQuestion:
 
     def failure(self, sizes: Sizes) -> float:
         # The fewer the rows, the rougher the integrand, and the more points can be afforded.
-        points = 2 ** int(np.clip(23 - math.log2(self.rows.outcomes.size), 6, 13))
+        points = 2 ** int(np.clip(21 - math.log2(self.rows.outcomes.size), 6, 12))
         return float(self._population.failures(sizes, self.k, points)[0])
 
     def guide(self, sizes: Sizes) -> Failure:
@@ -89,7 +89,7 @@ class TableQuestion:
         So a plan that rests on a few rows loses to one that does nearly as well on many.
         """
         m, k = sizes[-1], self.k
-        failure = self._population.failures(sizes, k, 16)[0]
+        failure = self._population.failures(sizes, k, 8)[0]
         good = 1 - special.betaincinv(m - k + 1, k, failure)
         selected = self._good.size * (m + 1) / (sizes[0] + 1)
         cautious = special.betaincinv(selected * good + 1e-9, selected * (1 - good) + 1, _CAUTION)
@@ -111,7 +111,7 @@ class TableQuestion:
                 good = self._good_shares(weights[:, 1:], bands, missed)
                 top = np.minimum(1, (self.race.alpha or 1) / weights[:, :1]) * is_optimistic
                 bad = weights * (1 - np.hstack([top, good]))
-                draws.append(Weighted(ranking, weights, bad).failures(sizes, self.k, 16))
+                draws.append(Weighted(ranking, weights, bad).failures(sizes, self.k))
             yield np.array(draws)
 
     def _members(self, sizes: Sizes) -> tuple[Ranking, Floats, np.ndarray]:

@@ -13,13 +13,14 @@ import numpy as np
 from scipy import special
 
 from oocopula.funnels.laws import Law
-from oocopula.funnels.nesting import Ranking, Sizes, Weighted, selecting, sobol
+from oocopula.funnels.nesting import Ranking, Sizes, Weighted, selecting
+from oocopula.numerics.lattice import lattice
 from oocopula.toolkit.checks import Floats
 
 _KINDS = True, False  # whether members are good
 _SCOUTS = 512  # points in each step of closing in
 _STEP = 2.0  # by at most this, the log of the share that survives falls in a step
-_WIDTH = 0.75  # a cloud's logistic scale, for each standard deviation of what it covers
+_WIDTH = 0.85  # a cloud's logistic scale, for each standard deviation of what it covers
 
 
 class Cloud(NamedTuple):
@@ -91,4 +92,4 @@ def _draw(
 
 @lru_cache(maxsize=16)
 def _logistic(dimensions: int, size: int, seed: int) -> Floats:
-    return special.logit(sobol(dimensions, size, seed)).T.copy()
+    return special.logit(lattice(dimensions, size, seed))

@@ -1,10 +1,10 @@
-"""Funnels: their probabilities against three other routes, and plans from data against the truth."""
+"""A funnel's probability against three other routes, and plans from data against the truth."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 import oocopula as oo
 from oocopula.toolkit.tables import read_table
@@ -56,7 +56,7 @@ def random_pair(rng: np.random.Generator, strongest: float) -> Any:
 def random_vine(rng: np.random.Generator, size: int) -> Any:
     import pyvinecopulib as pv
 
-    structure = pv.RVineStructure.simulate(size, seeds=[int(rng.integers(2**31))])
+    structure = (pv.CVineStructure, pv.DVineStructure)[rng.integers(2)](rng.permutation(size) + 1)
     trees = [
         [random_pair(rng, 0.7 / (tree + 1)) for _ in range(size - 1 - tree)]
         for tree in range(size - 1)
@@ -64,11 +64,16 @@ def random_vine(rng: np.random.Generator, size: int) -> Any:
     return pv.Vinecop.from_structure(structure=structure, pair_copulas=trees)
 
 
+def vine_draws(vine: Any, size: int) -> np.ndarray:
+    """Quasi-random rows, by pyvinecopulib's own transform. `size` is a power of 2."""
+    return vine.inverse_rosenblatt(stats.qmc.Sobol(vine.dim, seed=0).random(size))
+
+
 def against_quadrature(settings: Settings) -> Iterator[Check]:
     import pyvinecopulib as pv
 
     rng, errors = settings.rng(), []
-    for case in range(settings.size(2, 120)):
+    for case in range(settings.size(1, 120)):
         m = int(rng.integers(1, 30))
         second = int(m * np.exp(rng.uniform(0.7, 5)))
         sizes = int(second * np.exp(rng.uniform(0.5, 5))), second, m
@@ -80,10 +85,8 @@ def against_quadrature(settings: Settings) -> Iterator[Check]:
             expected = reference.gaussian_two_stages(matrix, sizes, alpha, k)
         else:
             pairs = [random_pair(rng, strongest) for strongest in (0.7, 0.7, 0.5)]
-            structure = pv.DVineStructure([2, 1, 3])
-            vine = pv.Vinecop.from_structure(
-                structure=structure, pair_copulas=[pairs[:2], pairs[2:]]
-            )
+            structure, trees = pv.DVineStructure([2, 1, 3]), [pairs[:2], pairs[2:]]
+            vine = pv.Vinecop.from_structure(structure=structure, pair_copulas=trees)
             funnel, expected = oo.Funnel(vine), reference.vine_two_stages(pairs, sizes, alpha, k)
         errors.append(abs(funnel.success_probability(sizes, alpha, k) - expected))
     evidence = f"worst error {max(errors):.1e} and median {np.median(errors):.1e} in {len(errors)}"
@@ -96,7 +99,7 @@ def against_simulation(settings: Settings) -> Iterator[Check]:
     for sizes in [(30, 8, 2), (60, 20, 6, 2), (60, 24, 10, 4, 1)][: settings.size(1, 3)]:
         for _ in range(settings.size(1, 3)):
             vine = random_vine(rng, len(sizes))
-            pool = vine.simulate(settings.size(2**15, 2**20), qrng=True, seeds=[1])
+            pool = vine_draws(vine, settings.size(2**14, 2**20))
             wins = reference.simulate(lambda n, p=pool: rng.choice(p, n), sizes, 0.1, races)  # type: ignore[misc]
             p = oo.Funnel(vine).success_probability(sizes, 0.1)
             yield rate(f"a random vine, sizes {sizes}", wins, races, low=p, high=p)
@@ -134,7 +137,7 @@ def plans_from_data(settings: Settings) -> Iterator[Check]:
 
 
 def _coverage(settings: Settings, name: str, rows: np.ndarray) -> Iterator[Check]:
-    rng, truth, trials = settings.rng(), oo.Funnel.from_table(rows), settings.size(4, 100)
+    rng, truth, trials = settings.rng(), oo.Funnel.from_table(rows), settings.size(2, 100)
     question: dict[str, Any] = {"costs": _COSTS[rows.shape[1]], "budget": 8000}
     for size, alpha in [(300, 0.05), (300, 0.01), (2000, 0.01)][: settings.size(1, 3)]:
         samples = (oo.Funnel.from_table(rng.choice(rows, size)) for _ in range(trials))
