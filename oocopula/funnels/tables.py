@@ -16,7 +16,7 @@ from scipy import special
 from oocopula.data.direction import is_good
 from oocopula.data.race import Race
 from oocopula.exact.arguments import MAX_PICKS
-from oocopula.fitting.bootstrap import good_shares
+from oocopula.fitting.bootstrap import _good_shares as good_shares
 from oocopula.funnels.nesting import Ranking, Sizes, Weighted, blind_failure, selecting, share_rule
 from oocopula.funnels.questions import Failure
 from oocopula.toolkit.checks import Floats
@@ -108,7 +108,7 @@ class TableQuestion:
             # unseen top row's, and the pessimist for those of a row that is never picked.
             draws = []
             for is_optimistic, missed in (False, unseen_best), (True, weights[:, :1]):
-                good = self._good_shares(weights[:, 1:], bands, missed)
+                good = self._good_parts(weights[:, 1:], bands, missed)
                 top = np.minimum(1, (self.race.alpha or 1) / weights[:, :1]) * is_optimistic
                 bad = weights * (1 - np.hstack([top, good]))
                 draws.append(Weighted(ranking, weights, bad).failures(sizes, self.k))
@@ -150,7 +150,7 @@ class TableQuestion:
         tied = np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values) + 1
         return np.searchsorted(values, outcomes), np.append(tied, False)
 
-    def _good_shares(self, weights: Floats, bands: np.ndarray, missed: Floats) -> Floats:
+    def _good_parts(self, weights: Floats, bands: np.ndarray, missed: Floats) -> Floats:
         """The share of each member that is good, where a `missed` share is better than them all."""
         tied = self._bands[1]
         if self.race.alpha is None:
