@@ -10,9 +10,13 @@ from oocopula.toolkit.commands import add_command
 
 
 def register(subparsers: Any) -> None:
-    summary = "fit a linear model, with its uncertainty, to a logged experiment"
+    summary = "fit a linear model, with its uncertainty, to logged experiments"
     parser = add_command(subparsers, "identify", summary, _identify, plot=True)
-    parser.add_argument("log", help="a CSV, TSV, xlsx or Parquet file with a row for each sample")
+    parser.add_argument(
+        "log",
+        nargs="+",
+        help="a CSV, TSV, xlsx or Parquet file with a row for each sample, or several of one plant",
+    )
     measured = parser.add_mutually_exclusive_group(required=True)
     for group, name, meaning in (
         (measured, "outputs", "outputs, for transfer functions with dead times"),
@@ -36,7 +40,7 @@ def register(subparsers: Any) -> None:
         "--hold-out",
         type=float,
         metavar="SHARE",
-        help="keep this share of the log, at its end, to measure the prediction error"
+        help="keep this share of each log, at its end, to measure the prediction error"
         " (default: 0.25 for outputs, 0 for states)",
     )
     parser.add_argument(
@@ -44,9 +48,16 @@ def register(subparsers: Any) -> None:
     )
     outputs = parser.add_argument_group("with --outputs")
     outputs.add_argument(
+        "--measured",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="the columns that hold loads, which are measured and cannot be moved",
+    )
+    outputs.add_argument(
         "--max-dead-time",
         type=float,
-        help="the longest to try (default: an eighth of the log, up to 100 samples)",
+        help="the longest to try (default: 0.4 of the longest log)",
     )
     outputs.add_argument("--save", metavar="FILE", help="save the model as JSON, for lpv.load")
     outputs.add_argument(
@@ -76,6 +87,7 @@ def _identify(arguments: argparse.Namespace) -> Any:
         states=arguments.states or (),
         outputs=arguments.outputs or (),
         inputs=arguments.inputs,
+        measured=arguments.measured or (),
         time=arguments.time,
         offset=not arguments.no_offset,
         measurement_noise=arguments.measurement_noise,

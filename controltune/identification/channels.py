@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import cmath
 import math
-from functools import reduce
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-from scipy.signal import lfilter
-
-from oocopula.toolkit.checks import Floats
+from controltune.identification.transfer import Transfer
 
 # A further lag that is shorter than this stays part of the dead time.
 _SHORTEST_LAG = 0.05
@@ -45,11 +41,12 @@ FORMS = (
 
 
 class Channel(NamedTuple):
-    """A form without its gains. The `parameters` are the delay, then the logarithm of the
-    time constant, then that of the damping ratio, as far as the form has them.
+    """A form without its gains. The `parameters` are the logarithms of 1 plus the delay, of the
+    time constant and of the damping ratio, as far as the form has them.
 
     Lags that a form leaves out look like dead time. So `lag_share` of the delay is the time
     constant of a further lag, and the rest is dead time. It is 0 in a fit, and varies in the draws.
+    A delay or a share below 0 counts as 0, so that the draws can be exactly that.
     """
 
     form: Form
@@ -57,75 +54,31 @@ class Channel(NamedTuple):
     lag_share: float = 0.0
 
     @property
-    def further_lag(self) -> float:
-        lag = self.lag_share * self.parameters[0] if self.parameters else 0.0
-        return lag if lag >= _SHORTEST_LAG else 0.0
+    def delay(self) -> float:
+        return max(math.expm1(self.parameters[0]), 0.0) if self.parameters else 0.0
 
     @property
-    def dead_time(self) -> float:
-        return self.parameters[0] - self.further_lag if self.parameters else 0.0
+    def row(self) -> tuple[float, ...]:
+        """The form's gains, lags and integrator, then the dead time, the further lag, the time
+        constant and the damping ratio."""
+        delay = self.delay
+        lag = self.lag_share * delay if self.lag_share * delay >= _SHORTEST_LAG else 0.0
+        log_time, log_damping, *_ = *self.parameters[1:], 0.0, 0.0
+        return *self.form[1:], delay - lag, lag, math.exp(log_time), math.exp(log_damping)
 
-    def poles(self) -> list[complex]:
-        """Those other than an integrator's."""
-        further = [-1 / self.further_lag] if self.further_lag else []
-        if self.form.lags < 2:
-            return [*(-math.exp(-log_time) for log_time in self.parameters[1:]), *further]
-        time, damping = map(math.exp, self.parameters[1:])
-        # The formulas divide by the poles' difference, so a double pole is parted slightly.
-        faster = damping + (cmath.sqrt(damping**2 - 1) or 1e-6)
-        poles = [-faster / time, -1 / (faster * time)]
-        return [*(poles if faster.imag else [pole.real for pole in poles]), *further]
-
-    def denominator(self, sample_time: float) -> list[float]:
-        """In powers of s from the highest down, in the units of `sample_time`."""
-        shape = [math.exp(value) for value in self.parameters[1:]]
-        lags = [1.0]
-        if self.form.lags == 1:
-            lags = [shape[0] * sample_time, 1.0]
-        elif self.form.lags == 2:
-            lags = [(shape[0] * sample_time) ** 2, 2 * shape[1] * shape[0] * sample_time, 1.0]
-        if self.further_lag:
-            lags = np.convolve(lags, [self.further_lag * sample_time, 1.0]).tolist()
-        return [*lags, 0.0] if self.form.integrates else lags
-
-    def numerator(self, gains: Floats, sample_time: float) -> list[float]:
-        """The same for the numerator, given the weights of the rows of `response`."""
+    def transfer(self, weights: Sequence[float], sample_time: float) -> Transfer:
+        """The transfer function that gives these `weights` to the response and its slope."""
         if not self.form.gains:
-            return [0.0]
-        powers = np.arange(self.form.gains, dtype=float) - self.form.integrates
-        return (gains * sample_time**powers)[::-1].tolist()
-
-    def steps(self, time: Floats) -> Floats:
-        """Rows that hold the step response, without dead time, and its slope if the form has
-        two poles.
-
-        With a constant, they span all that the form can do while its input is held.
-        """
-        time, poles = np.maximum(time, 0.0), self.poles()
-        rates = np.array(poles)
-        # By partial fractions, the lags' step response is a weighted sum of these rises.
-        rises = -np.expm1(rates[:, None] * time)
-        weights = np.array(
-            [math.prod(p / (p - pole) for p in poles if p != pole) for pole in poles]
+            return Transfer([0.0], [1.0], 0.0, self.form.name)
+        _, lags, integrates, dead_time, lag, time, damping = self.row
+        lag, time, form = lag * sample_time, time * sample_time, self.form.name
+        poles = [[1.0], [time, 1.0], [time**2, 2 * damping * time, 1.0]][int(lags)]
+        if lag:
+            poles = [lag * high + low for high, low in zip([*poles, 0], [0, *poles], strict=True)]
+            form += ", and a further lag"
+        return Transfer(
+            [w * sample_time ** (k - integrates) for k, w in enumerate(weights)][::-1],
+            [*poles, 0.0] if integrates else poles,
+            round(dead_time, 3) * sample_time,
+            form,
         )
-        step = weights @ rises
-        if self.form.integrates:
-            rows = [time + (weights / rates) @ rises, step][: 1 + self.form.lags]
-        else:
-            rows = [step, (weights * rates) @ rises] if self.form.lags == 2 else [step]
-        return np.array(rows).real
-
-    def response(self, u: Floats) -> Floats:
-        """A row for each gain: the exact response from rest to an input held between samples."""
-        whole, late = divmod(self.dead_time, 1)
-        roots = [cmath.exp(pole) for pole in self.poles()] + ([1] if self.form.integrates else [])
-        denominator = reduce(np.convolve, [np.array([1, -root]) for root in roots]).real
-        steps = self.steps(np.arange(-1.0, len(roots) + 2, dtype=np.float64) - late)[
-            : self.form.gains
-        ]
-        responses, wait = np.zeros((len(steps), len(u))), int(whole)
-        if wait < len(u):
-            for response, pulse in zip(responses, steps[:, 1:] - steps[:, :-1], strict=True):
-                numerator = np.convolve(denominator, pulse)[: len(pulse)]
-                response[wait:] = lfilter(numerator, denominator, u[: len(u) - wait])
-        return responses

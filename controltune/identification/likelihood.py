@@ -1,25 +1,25 @@
 """How well some channels explain one output of a record. Time is in samples here.
 
-The output is the sum of its channels' free runs, a level, the transient from an unknown start, and
-noise. The noise is white noise plus a first-order drift, through a first-order sensor. Gains,
-levels and transients enter linearly, so they are integrated out, and only dead times, poles and the
-noise's three parameters are searched.
+In each stretch of the record, the output is the sum of its channels' free runs, a level, the
+transients from an unknown start, and noise. The noise is white noise plus a first-order drift,
+through a first-order sensor. Gains, levels and transients enter linearly, so they are integrated
+out, and only dead times, poles and the noise's three parameters are searched.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import least_squares
-from scipy.signal import lfilter
 
+from controltune.identification import kernels
 from controltune.identification.channels import Channel, Form
+from controltune.identification.records import Flags
 from controltune.numerics.arrays import Integers
+from oocopula.learning.laplace import Law, find_mode
 from oocopula.toolkit.checks import Floats
 
 # The noise's parameters are the logarithms of the drift's time constant and of its innovations'
@@ -34,31 +34,54 @@ _TERM_SIZE = 2.0
 Parts = tuple[Channel, ...]
 
 
-class Prior(NamedTuple):
-    """Independent Gaussian laws for a form's parameters, within bounds."""
+class Stretch(NamedTuple):
+    """A run of samples with no long gap. It has its own level and transients."""
 
-    mean: Floats
-    sd: Floats
-    low: Floats
-    high: Floats
+    moves: Floats  # a row for each input, in units of its range
+    y: Floats  # about its mean, in units of the output's standard deviation
+    at: Integers  # the samples at which y is to be explained
+    unsettled: Flags  # the inputs whose channels may be on the move at the start
 
-    def log_density(self, parameters: Sequence[float]) -> float:
-        laws = zip(parameters, self.mean.tolist(), self.sd.tolist(), strict=True)
-        return -sum(
-            ((value - mean) / sd) ** 2 / 2 + math.log(sd * math.sqrt(2 * math.pi))
-            for value, mean, sd in laws
-        )
+    def regressors(self, parts: Parts) -> Floats:
+        """A row for the level, for each transient, and last for each gain."""
+        channels = np.array([part.row for part in parts[:-1]])
+        return kernels.regressors(channels, self.moves, self.unsettled)
+
+    def whitened(self, parts: Parts) -> tuple[Floats, Floats]:
+        """See `kernels.whitened`."""
+        return kernels.whitened(parts[-1].parameters, self.regressors(parts), self.y, self.at)
+
+    def whiten(self, noise: Channel, signal: Floats) -> Floats:
+        """A signal on this stretch, through the filter that makes the noise white."""
+        white = np.empty(len(self.at))
+        kernels.whiten(noise.parameters, signal, self.at, white)
+        return white
 
 
 class Solution(NamedTuple):
-    """The linear terms that go with some parts: the transients, the levels, and last the gains."""
+    """The linear terms that go with some parts."""
 
-    terms: Floats
-    root: Floats  # the Cholesky factor of the terms' precision, in units of the noise's
-    innovations: Floats  # the errors one step ahead, on the samples fitted
+    # For each stretch, its white rows and the regression of the others on its own terms.
+    stretches: list[tuple[Floats, Floats]]
+    gains: Floats
+    covariance: Floats  # of the gains, over the variance
     variance: float
-    log_prior: float
+    freedom: int
     log_likelihood: float  # with the linear terms integrated out
+
+    @property
+    def terms(self) -> list[Floats]:
+        """For each stretch, the weights of its white rows."""
+        return [
+            np.concatenate([own[:, -1] - own[:, :-1] @ self.gains, self.gains])
+            for _, own in self.stretches
+        ]
+
+    @property
+    def errors(self) -> Floats:
+        """The errors one step ahead."""
+        pairs = zip(self.stretches, self.terms, strict=True)
+        return np.concatenate([white[-1] - terms @ white[:-1] for (white, _), terms in pairs])
 
 
 class Fit(NamedTuple):
@@ -69,140 +92,90 @@ class Fit(NamedTuple):
     evidence: float
 
 
-def whiten(noise: Channel, signals: Floats) -> Floats:
-    """Rows of signals, through the filter that makes this noise white."""
-    log_time, log_ratio, sensor = noise.parameters
-    drift, sensor = math.exp(-math.exp(-log_time)), math.tanh(sensor)
-    half = (math.exp(log_ratio) + 1 + drift**2) / (2 * drift)
-    zero = 1 / (half + math.sqrt(half**2 - 1))
-    return lfilter([1, -drift - sensor, drift * sensor], [1, -zero], signals)
-
-
+@dataclass(frozen=True, eq=False)
 class Output:
-    """One output, in units of its standard deviation, and the inputs that may explain it.
+    """One output, the inputs that may explain it, and the longest delay to try for each."""
 
-    `y` was measured at the `rows` of `u`. Each slice in `stretches` has its own level and start.
-    """
+    stretches: list[Stretch]
+    max_delays: list[float]
+    # The precision of the linear terms' prior, which is conjugate and so relative to the noise's.
+    ridge: float = PRECISION**2
 
-    def __init__(
-        self, y: Floats, u: Floats, rows: Integers, stretches: Sequence[slice], max_delay: float
-    ) -> None:
-        self.y, self.u, self.rows, self.stretches, self.max_delay = y, u, rows, stretches, max_delay
-        self.levels = np.array([(s.start <= rows) & (rows < s.stop) for s in stretches], float)
-        self._ages = rows - np.array([s.start for s in stretches]) @ self.levels
-        # From an unknown start, moves about the mean leave the smallest transient.
-        self._moves = [(u[s] - u[s].mean(axis=0)).T for s in stretches]
-        self.ridge = PRECISION**2
-        # A search or a sampler changes one part at a time.
-        self._regressors = lru_cache(4 * u.shape[1])(self._channel_regressors)
-        self.prior = lru_cache(self._prior)
+    @property
+    def samples(self) -> int:
+        return sum(len(stretch.at) for stretch in self.stretches)
 
-    def expect_noise(self, variance: float) -> None:
-        """Set the linear terms' prior, which is conjugate and so is relative to the noise."""
-        self.ridge = max(variance / _TERM_SIZE**2, PRECISION**2)
+    def expecting_noise(self, variance: float) -> Output:
+        return replace(self, ridge=max(variance / _TERM_SIZE**2, PRECISION**2))
 
-    def _prior(self, form: Form) -> Prior:
-        span = math.log(len(self.u))
+    def only(self, kept: list[Flags]) -> Output:
+        """The same, to be explained only at those samples of each stretch that are `kept`."""
+        pairs = zip(self.stretches, kept, strict=True)
+        return replace(self, stretches=[s._replace(at=s.at[keep[s.at]]) for s, keep in pairs])
+
+    def prior(self, j: int, form: Form) -> list[Law]:
+        """The laws of the parameters of part j, if it has this form."""
+        span = math.log(max(len(stretch.y) for stretch in self.stretches))
         if form == NOISE:
-            # A short record can hide a drift in its gains, so one is expected until ruled out.
-            laws = [(span / 2 + 1.5, 1.2, -1, span + 3), (-0.5, 1.5, -14, 10), (0, 0.5, -2, 3)]
-        else:
-            dead_time = (0, self.max_delay / 2, 0, self.max_delay)
-            laws = [dead_time, (span / 2, 2, -3, span + 2), (0.2, 0.8, -4, 3.5)]
-            laws = laws[: form.size - form.gains]
-        return Prior(*np.array(laws, float).reshape(-1, 4).T)
+            # A short record can hide a drift in its gains, so one is expected until ruled out. It
+            # is expected to wander as far in a long record as in a short one.
+            return [
+                Law(span / 2 + 1.5, 1.2, -1, span + 3),
+                Law(4 - span, 1.5, -16, 10),
+                Law(0, 0.5, -2, 3),
+            ]
+        longest = math.log1p(self.max_delays[j])
+        laws = [
+            Law(longest / 3, longest / 2.5, 0, longest),
+            Law(span / 2, 2, -3, span + 2),
+            Law(0.2, 0.8, -4, 3.5),
+        ]
+        return laws[: form.size - form.gains]
 
-    def response(self, j: int, channel: Channel) -> Floats:
-        """The channel's response to input j, from rest at the start of each stretch."""
-        return np.concatenate([channel.response(moves[j]) for moves in self._moves], axis=1)
+    def solve(self, parts: Parts) -> Solution:
+        """Fit the linear terms: first each stretch's own, and then the gains that all share."""
+        gains = sum(part.form.gains for part in parts)
+        shared, sizes = np.zeros((gains + 1, gains + 1)), np.zeros(gains + 1)
+        stretches, cost, count = [], 0.0, 0
+        for stretch in self.stretches:
+            white, spreads = stretch.whitened(parts)
+            own, own_cost = kernels.take_out_own(white, spreads, self.ridge, shared, sizes)
+            stretches.append((white, own))
+            cost += own_cost
+            count += len(stretch.at)
+        cost += kernels.sweep_terms(shared, sizes, 0, gains, count, self.ridge)
+        freedom = count - len(stretches)
+        variance = max(shared.item(-1), 0.0) / freedom + PRECISION**2
+        log_likelihood = -freedom / 2 * math.log(variance) - cost
+        return Solution(
+            stretches, shared[:-1, -1], shared[:-1, :-1], variance, freedom, log_likelihood
+        )
 
-    def _channel_regressors(self, j: int, channel: Channel) -> tuple[Floats, Floats, Floats]:
-        """Rows of transients and of responses, each of unit size, and the responses' own sizes."""
-        if not channel.form.gains:
-            return self.levels[:0], self.levels[:0], np.empty(0)
-        responses = self.response(j, channel).take(self.rows, axis=1)
-        responses -= responses.sum(axis=1, keepdims=True) / len(self.rows)
-        sizes = _sizes(responses)
-        return self._transients(channel), responses / sizes[:, None], sizes
-
-    def _transients(self, channel: Channel) -> Floats:
-        # The last is that of a step which was still on its way at the start.
-        waiting = channel.steps(self._ages - channel.dead_time)[:1]
-        transients = np.concatenate([channel.steps(self._ages), waiting])
-        transients /= _sizes(transients)[:, None]
-        return (transients[:, None] * self.levels).reshape(-1, len(self.y))
-
-    def regressors(self, parts: Parts) -> Floats:
-        """A row for each linear term, and then the output."""
-        transients, responses, _ = zip(*map(self._regressors, *_numbered(parts)), strict=True)
-        return np.concatenate([*transients, self.levels, *responses, self.y[None]])
-
-    def gains(self, parts: Parts, terms: Floats) -> list[Floats]:
-        """The weights of each channel's responses, from the linear terms."""
-        sizes = [sizes for *_, sizes in map(self._regressors, *_numbered(parts))]
-        ends = np.cumsum([len(one) for one in sizes])
-        return np.split(terms[len(terms) - ends[-1] :] / np.concatenate(sizes), ends[:-1])
-
-    def solve(self, parts: Parts, used: int | None = None) -> Solution:
-        """Fit the linear terms to the first `used` samples, or to all."""
-        rows = self.regressors(parts)
-        white = whiten(parts[-1], rows[:, :used])
-        products = white @ white.T
-        products.flat[:: len(products) + 1] += self.ridge
-        root, _ = lapack.dpotrf(products[:-1, :-1], lower=True)
-        terms, _ = lapack.dpotrs(root, products[:-1, -1], lower=True)
-        innovations = white[-1] - terms @ white[:-1]
-        count = len(innovations)
-        variance = (innovations @ innovations + self.ridge * terms @ terms) / count + PRECISION**2
-        cost_of_terms = np.log(np.abs(root.diagonal()) / math.sqrt(self.ridge)).sum()
-        log_prior = sum(self.prior(part.form).log_density(part.parameters) for part in parts)
-        log_likelihood = -count / 2 * math.log(variance) - cost_of_terms
-        return Solution(terms, root, innovations, variance, log_prior, log_likelihood)
-
-    def fit(self, start: Parts, used: int | None = None) -> Fit:
-        """The posterior's mode near a start, on the first `used` samples or on all."""
-        priors = [self.prior(part.form) for part in start]
-        mean, sd, low, high = map(np.concatenate, zip(*priors, strict=True))
-        ends = np.cumsum([len(prior.mean) for prior in priors])
-        places = [slice(end - len(p.mean), end) for end, p in zip(ends, priors, strict=True)]
-        first = self.solve(start, used)
+    def fit(self, start: Parts, rival: float = -math.inf) -> Fit:
+        """The posterior's mode near a start, or a rough one if it is far behind a `rival`."""
+        ends = accumulate((len(part.parameters) for part in start), initial=0)
+        places = [slice(*pair) for pair in pairwise(ends)]
 
         def parts_at(point: Floats) -> Parts:
-            values = point.tolist()
+            values, pairs = point.tolist(), zip(start, places, strict=True)
             return tuple(
-                Channel(part.form, tuple(values[place]))
-                for part, place in zip(start, places, strict=True)
+                Channel(part.form, tuple(values[at]), part.lag_share) for part, at in pairs
             )
 
-        def residuals(point: Floats) -> Floats:
-            errors = self.solve(parts_at(point), used).innovations / math.sqrt(first.variance)
-            return np.concatenate([errors, (point - mean) / sd])
-
-        point = np.concatenate([part.parameters for part in start]).clip(low + 0.01, high - 0.01)
-        count = len(first.innovations)
-        found = least_squares(
-            residuals, point, bounds=(low, high), ftol=0.05 / count, x_scale="jac", max_nfev=25
+        mode = find_mode(
+            lambda point: self.solve(parts_at(point)),
+            np.concatenate([part.parameters for part in start]),
+            [law for j, part in enumerate(start) for law in self.prior(j, part.form)],
+            rival,
         )
-        parts = parts_at(found.x)
-        solution = self.solve(parts, used)
-        slopes = found.jac[:count] * math.sqrt(first.variance / solution.variance)
-        covariance = np.linalg.inv(slopes.T @ slopes + np.diag(sd**-2))
-        log_posterior = solution.log_prior + solution.log_likelihood
-        evidence = log_posterior + np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
-        return Fit(parts, [covariance[place, place] for place in places], evidence)
+        covariances = [mode.covariance[place, place] for place in places]
+        return Fit(parts_at(mode.point), covariances, mode.evidence)
 
-    def errors(self, parts: Parts, used: int) -> Floats:
-        """The free run's error at every sample, with terms fitted to the first `used`."""
-        rows = self.regressors(parts)
-        errors = self.y - self.solve(parts, used).terms @ rows[:-1]
-        # A stretch that begins later needs its own level and start.
-        later = rows[:-1][~rows[:-1, :used].any(axis=1)]
-        return errors - np.linalg.lstsq(later.T, errors)[0] @ later
+    def free_run_errors(self, parts: Parts) -> list[Floats]:
+        """At every sample of each stretch, whether or not it was to be explained."""
+        pairs = zip(self.stretches, self.solve(parts).terms, strict=True)
+        return [stretch.y - terms[1:] @ stretch.regressors(parts) for stretch, terms in pairs]
 
 
-def _numbered(parts: Parts) -> tuple[range, Parts]:
-    return range(len(parts) - 1), parts[:-1]
-
-
-def _sizes(rows: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1]) + 1e-12
+def changed(parts: Parts, j: int, part: Channel) -> Parts:
+    return (*parts[:j], part, *parts[j + 1 :])

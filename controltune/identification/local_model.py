@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from controltune.identification.records import with_caution
+from controltune.identification.findings import with_caution
 from controltune.numerics.arrays import matrix
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats

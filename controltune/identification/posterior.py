@@ -1,8 +1,8 @@
 """Draws of one output's channels from their posterior, over forms as well as parameters.
 
 No real plant has one of the forms, so the draws allow for what the forms leave out, in two ways.
-Each channel has a further lag, which is any share of its delay that the record does not rule out.
-And a long record's likelihood is tempered: it is raised to a power below 1.
+Each channel may have a further lag, which is any share of its delay that the record does not rule
+out. And the likelihood is tempered: it is raised to a power below 1.
 
 A Metropolis-Hastings chain changes one part at a time. It proposes a step nearby, another further
 lag, or a jump to any form, drawn around that form's best fit or from its prior.
@@ -12,83 +12,88 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.special import softmax
 
-from controltune.identification.channels import Channel
-from controltune.identification.likelihood import Fit, Output, Parts
-from controltune.identification.structure import changed
+from controltune.identification import structure
+from controltune.identification.channels import LAG, Channel
+from controltune.identification.likelihood import NOISE, Fit, Output, Parts, Solution, changed
+from oocopula.learning.jumps import Proposals
+from oocopula.learning.laplace import Mode
 from oocopula.toolkit.checks import Floats
 
-_FROM_PRIOR = 0.15
-_FREEDOM = 4  # of the Student law around a fit
 _WARM_UP = 40
-# Past this many samples the posterior is nearly Gaussian, and one jump a draw is enough.
-_LONG = 5000
-# A record counts for no more than this many samples, until its power falls to the least.
+# Past this many samples the posterior is nearly Gaussian, and a sweep serves for several draws.
+_LONG, _DRAWS_A_SWEEP = 5000, 4
+# A record counts for this many samples, with a power between these two.
 _TRUSTED = 150
-_LEAST_POWER = 0.25
+_LEAST_POWER, _MOST_POWER = 0.25, 0.7
+# What the forms miss may weigh this much in the tempered squared error, as long as the record still
+# counts for a few samples.
+_MISFIT, _FEWEST = 0.25, 30
+# The priors of a delay's parameter and of a further lag's share reach this far below 0.
+_NO_DELAY, _NO_LAG = -0.4, -0.25
 
 
-def _power(samples: int) -> float:
-    """The power to which the likelihood of this many samples is raised.
+def _power(output: Output) -> float:
+    """The power to which the likelihood is raised.
 
     The longer the record, the more of the estimate's error is due to the forms, and the less to
     noise. The floor lets a long record of a weak signal still narrow the uncertainty.
     """
-    return min(max(_TRUSTED / samples, _LEAST_POWER), 1.0)
+    return min(max(_TRUSTED / output.samples, _LEAST_POWER), _MOST_POWER)
 
 
-class _Proposals:
-    """New values for part j, given a fit with each of its forms."""
+def _lack_of_fit(output: Output, parts: Parts, j: int) -> float:
+    """The squared error, in variances of the noise and beyond what chance would give, that input j
+    could still explain through lags of every length."""
+    longest, delay = max(len(stretch.y) for stretch in output.stretches), parts[j].delay
+    bank = [
+        Channel(LAG, (math.log1p(dead_time), log_time))
+        for dead_time in (delay, max(0.7 * delay - 1, 0))
+        for log_time in np.arange(0, math.log(longest), 1.0).tolist()
+    ]
+    stretches = [
+        stretch._replace(
+            moves=np.vstack([stretch.moves, *[stretch.moves[j]] * len(bank)]),
+            unsettled=np.r_[stretch.unsettled, np.zeros(len(bank), bool)],
+        )
+        for stretch in output.stretches
+    ]
+    wider = replace(output, stretches=stretches).solve((*parts[:-1], *bank, parts[-1]))
+    gain = wider.freedom * math.log(output.solve(parts).variance / wider.variance)
+    return max(gain - len(bank) - 3 * math.sqrt(2 * len(bank)), 0.0)
 
-    def __init__(self, output: Output, j: int, fits: list[Fit]) -> None:
-        self.output, self.forms = output, [fit.parts[j].form for fit in fits]
-        self.centres = [np.array(fit.parts[j].parameters) for fit in fits]
-        power = _power(len(output.y))
-        self.roots = [np.linalg.cholesky(fit.covariances[j] / power) for fit in fits]
-        self.inverses = [np.linalg.inv(root) for root in self.roots]
-        self.shares = softmax([fit.evidence * power / 2 for fit in fits])
 
-    def step(self, part: Channel, rng: np.random.Generator) -> tuple[Channel, float]:
-        """A part nearby, and the log of Hastings' ratio."""
-        root = self.roots[self.forms.index(part.form)]
-        move = root @ rng.standard_normal(len(root)) * math.exp(rng.normal(0, 0.7))
-        return part._replace(parameters=tuple((part.parameters + move).tolist())), 0.0
+class _Moves:
+    """New values for part j, given fits with each of its forms. See `Proposals`."""
+
+    def __init__(self, output: Output, j: int, fits: list[Fit], power: float) -> None:
+        modes = [
+            (
+                fit.parts[j].form,
+                Mode(np.array(fit.parts[j].parameters), fit.covariances[j], fit.evidence),
+            )
+            for fit in fits
+        ]
+        priors = {form: output.prior(j, form) for form, _ in modes}
+        for form, laws in priors.items():
+            if form.gains:
+                laws[0] = laws[0]._replace(low=_NO_DELAY)
+        self._proposals = Proposals(modes, priors, power)
 
     def jump(self, part: Channel, rng: np.random.Generator) -> tuple[Channel, float]:
-        """A part of any form, and the log of Hastings' ratio."""
-        k = int(rng.multinomial(1, self.shares).argmax())
-        prior, scores = self.output.prior(self.forms[k]), rng.standard_normal(len(self.roots[k]))
-        if rng.random() < _FROM_PRIOR:
-            values = prior.mean + prior.sd * scores
-        else:
-            widening = math.sqrt(_FREEDOM / rng.chisquare(_FREEDOM))
-            values = self.centres[k] + self.roots[k] @ scores * widening
-        new = Channel(self.forms[k], tuple(values.tolist()), part.lag_share)
-        return new, self._log_density(part) - self._log_density(new)
+        form, parameters, log_ratio = self._proposals.jump(part.form, part.parameters, rng)
+        return Channel(form, parameters, part.lag_share), log_ratio
 
-    def _log_density(self, part: Channel) -> float:
-        k, size = self.forms.index(part.form), len(part.parameters)
-        scores = self.inverses[k] @ (part.parameters - self.centres[k])
-        student = (
-            math.lgamma((_FREEDOM + size) / 2)
-            - math.lgamma(_FREEDOM / 2)
-            - size / 2 * math.log(_FREEDOM * math.pi)
-            + math.log(self.inverses[k].diagonal().prod())
-            - (_FREEDOM + size) / 2 * math.log1p(scores @ scores / _FREEDOM)
-        )
-        prior = self.output.prior(part.form).log_density(part.parameters)
-        mixed = (1 - _FROM_PRIOR) * math.exp(student) + _FROM_PRIOR * math.exp(prior)
-        return math.log(self.shares[k] * mixed + 1e-300)
-
-
-def _another_lag(part: Channel, rng: np.random.Generator) -> tuple[Channel, float]:
-    """A step in the further lag's share, reflected at 0 and 1, between which its prior is flat."""
-    share = abs(math.remainder(part.lag_share + rng.normal(0, 0.3), 2))
-    return part._replace(lag_share=share), 0.0
+    def step(self, part: Channel, rng: np.random.Generator) -> tuple[Channel, float]:
+        if part.form != NOISE and rng.random() < 0.5:
+            share = part.lag_share + rng.normal(0, rng.lognormal(-1.6, 1))
+            log_ratio = 0.0 if _NO_LAG < share < 1 else -math.inf
+            return Channel(part.form, part.parameters, share), log_ratio
+        parameters, log_ratio = self._proposals.step(part.form, part.parameters, rng)
+        return Channel(part.form, parameters, part.lag_share), log_ratio
 
 
 def draws(
@@ -98,42 +103,57 @@ def draws(
     rivals: list[list[Fit]],
     count: int,
     rng: np.random.Generator,
-) -> list[tuple[Parts, list[Floats]]]:
-    """Parts, each with its channels' gains.
+) -> list[tuple[Parts, Floats]]:
+    """Parts, each with its channels' gains, in random order.
 
     Where the held-out samples chose other forms than the evidence did, half have the chosen ones.
     """
-    if chosen is best:
-        return list(_chain(output, best, rivals, count, rng))
-    return [
-        *_chain(output, best, rivals, count // 2, rng),
-        *_chain(output, chosen, [[chosen]] * len(rivals), count - count // 2, rng),
-    ]
+    as_chosen = 0 if chosen is best else count // 2
+    best, tails = structure.with_slow_tails(output, best, rivals)
+    power = _power(output)
+    misfit = sum(_lack_of_fit(output, best.parts, j) for j in range(len(rivals)))
+    modes = [[*fits, tail] for fits, tail in zip(rivals, tails, strict=True)]
+    searches = [(best, modes, count - as_chosen), (chosen, [[chosen]] * len(rivals), as_chosen)]
+    drawn: list[tuple[Parts, Floats]] = []
+    for start, modes, share in searches[: 1 + bool(as_chosen)]:
+        if power * misfit > _MISFIT:
+            # The forms miss the plant, so the channels must reach as far as they miss it by. The
+            # noise stays as it was fitted, or it would grow to hide what they then leave.
+            widest = max(_MISFIT / misfit, _FEWEST / output.samples)
+            drawn += _chain(output, start, modes, min(widest, power), share, rng)
+        else:
+            drawn += _chain(output, start, [*modes, [start]], power, share, rng)
+    return [drawn[k] for k in rng.permutation(len(drawn))[:count]]
 
 
 def _chain(
-    output: Output, best: Fit, rivals: list[list[Fit]], count: int, rng: np.random.Generator
-) -> Iterator[tuple[Parts, list[Floats]]]:
-    proposals = [_Proposals(output, j, fits) for j, fits in enumerate([*rivals, [best]])]
-    moves = [(j, one.jump) for j, one in enumerate(proposals)]
-    if len(output.y) < _LONG:
-        moves += [(j, one.step) for j, one in enumerate(proposals)]
-    moves += [(j, _another_lag) for j in range(len(rivals))]
-    parts, solution, power = best.parts, output.solve(best.parts), _power(len(output.y))
-    for sweep in range(_WARM_UP + count):
-        for j, propose in moves:
-            part, log_ratio = propose(parts[j], rng)
-            prior = output.prior(part.form)
-            inside = ((prior.low <= part.parameters) & (part.parameters <= prior.high)).all()
-            if inside and part != parts[j]:
-                trial = output.solve(changed(parts, j, part))
-                log_ratio += trial.log_prior - solution.log_prior
-                log_ratio += power * (trial.log_likelihood - solution.log_likelihood)
-                if log_ratio > -rng.exponential():
-                    parts, solution = changed(parts, j, part), trial
-        if sweep >= _WARM_UP:
-            size = len(solution.terms)
-            variance = solution.variance * len(output.y) / rng.chisquare(len(output.y) - size)
-            scores = math.sqrt(variance / power) * rng.standard_normal(size)
-            errors = solve_triangular(solution.root.T, scores, check_finite=False)
-            yield parts, output.gains(parts, solution.terms + errors)
+    output: Output,
+    start: Fit,
+    modes: list[list[Fit]],
+    power: float,
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[Parts, Floats]]:
+    """At least `count` draws, in which each part that has `modes` moves."""
+    moves = [_Moves(output, j, fits, power) for j, fits in enumerate(modes)]
+    parts, solution = start.parts, output.solve(start.parts)
+    each = _DRAWS_A_SWEEP if output.samples > _LONG else 1
+    for sweep in range(-_WARM_UP, math.ceil(count / each)):
+        for j, move in enumerate(moves):
+            for propose in (move.jump, move.step):
+                part, log_ratio = propose(parts[j], rng)
+                if log_ratio > -math.inf and part != parts[j]:
+                    trial = output.solve(changed(parts, j, part))
+                    log_ratio += power * (trial.log_likelihood - solution.log_likelihood)
+                    if log_ratio > -rng.exponential():
+                        parts, solution = changed(parts, j, part), trial
+        if sweep >= 0:
+            yield from ((parts, _gains(solution, power, rng)) for _ in range(each))
+
+
+def _gains(solution: Solution, power: float, rng: np.random.Generator) -> Floats:
+    """A draw from their Student law, given the parts."""
+    variance = solution.variance * solution.freedom / rng.chisquare(solution.freedom)
+    variances, axes = np.linalg.eigh(solution.covariance)
+    scores = rng.normal(0, math.sqrt(variance / power), len(variances))
+    return solution.gains + axes @ (np.sqrt(np.abs(variances)) * scores)

@@ -9,28 +9,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from controltune.identification import drawing
+from controltune.identification.findings import Finding, refuse, with_caution
 from controltune.identification.problem_file import problem_text
-from controltune.identification.records import PredictionError, refuse, with_caution
+from controltune.identification.records import Flags, PredictionError
+from controltune.identification.transfer import Transfer, interval
 from controltune.mpc.plant import Plant
-from oocopula.toolkit import checks, plots
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import HIDDEN, Result, paragraphs, text_table
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, paragraphs, text_table
 from oocopula.toolkit.storage import FilePath, Format, write_whole
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from controltune.problems.tracking import TrackingProblem
 
-FORMAT = Format("controltune transfer model", 1)
+FORMAT = Format("controltune transfer model", 2)
 PLANT_KEYS = ("numerator", "denominator", "dead_time")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TransferModel(Result):
-    """A transfer function and a dead time from each input to each output, fitted to one record.
+class TransferModel(Result, Tabular):
+    """A transfer function and a dead time from each input to each output, fitted to logs.
 
     It describes deviations from a steady state, in continuous time. `lpv.identify` makes it.
+    `to_frame()` has a row for each output and input, with its form, polynomials and dead time.
 
     Attributes
     ----------
@@ -45,11 +47,17 @@ class TransferModel(Result):
     sample_time : float
         The time between samples, which is 1 if it was not known.
     samples : int
-        The number of samples before those held out.
+        The number of samples besides those held out.
     output_names, input_names : tuple of str
         The signals' names.
+    measured : tuple of bool
+        Which of the inputs are loads that are measured and cannot be moved.
+    y0, u0 : ndarray
+        The working point: a steady state of the outputs and inputs, in the middle of the first log.
+    findings : tuple of Finding
+        Each reason that the logs give to doubt the model or its uncertainty.
     caution : str
-        Empty unless the record gives a reason to doubt the model or its uncertainty.
+        The findings that do not rule the model out, as sentences.
     refusal : str
         Empty unless the model predicts no better than a constant, and so makes no problem.
     held_out : PredictionError or None
@@ -67,13 +75,18 @@ class TransferModel(Result):
     samples: int
     output_names: tuple[str, ...]
     input_names: tuple[str, ...]
+    measured: tuple[bool, ...]
+    y0: Floats
+    u0: Floats
+    findings: tuple[Finding, ...]
     caution: str
     refusal: str
     held_out: PredictionError | None
     input_range: Floats
     draws: list[dict[str, Any]] = field(metadata=HIDDEN)
-    measured: Floats = field(metadata=HIDDEN)
+    logged: Floats = field(metadata=HIDDEN)
     predicted: Floats = field(metadata=HIDDEN)
+    tested: Flags = field(metadata=HIDDEN)
 
     @property
     def plant(self) -> Plant:
@@ -101,18 +114,18 @@ class TransferModel(Result):
         time = np.ravel(checks.array("time", time))
         responses = np.empty((len(self.draws), len(time), *self.dead_time.shape))
         for k, i, j in np.ndindex(len(self.draws), *self.dead_time.shape):
-            numerator, denominator, dead_time = (self.draws[k][key][i][j] for key in PLANT_KEYS)
-            responses[k, :, i, j] = _step(numerator, denominator, dead_time, time)
+            responses[k, :, i, j] = _channel(self.draws[k], i, j).step(time)
         return responses
 
     def tracking_problem(self, **options: Any) -> TrackingProblem:
-        """Make a problem with this model, its uncertainty, its noise and its caution.
+        """Make a problem with this model, its uncertainty, noise, measured loads and caution.
 
         Parameters
         ----------
         **options
-            The other arguments of `TrackingProblem`, such as `setpoint`, `duration` and limits, as
-            deviations from a steady state.
+            The other arguments of `TrackingProblem`, such as `setpoint`, `duration` and limits.
+            They are deviations from a steady state or, with `y0=model.y0, u0=model.u0`, in the
+            plant's units.
 
         Returns
         -------
@@ -133,7 +146,7 @@ class TransferModel(Result):
     def _check_usable(self) -> None:
         refuse(self.refusal)
         for j, name in enumerate(self.input_names):
-            if not any(any(row[j]) for row in self.numerator):
+            if not self.measured[j] and not any(any(row[j]) for row in self.numerator):
                 raise ValueError(f"{name} was found to move no output; identify without it")
 
     def write_problem(self, path: FilePath) -> None:
@@ -147,7 +160,7 @@ class TransferModel(Result):
         self._check_usable()
         if Path(path).exists() and Path(path).stat().st_size:
             raise FileExistsError(f"{path} exists and is not overwritten; name a new file")
-        write_whole(path, problem_text(self.to_dict(), self.draws, self.measured).encode())
+        write_whole(path, problem_text(self.to_dict(), self.draws, self.logged).encode())
 
     def save(self, path: FilePath) -> None:
         """Write the model as versioned JSON, which `lpv.load` reads. It holds the logged outputs.
@@ -159,48 +172,39 @@ class TransferModel(Result):
         """
         FORMAT.save(path, FORMAT.document({f.name: getattr(self, f.name) for f in fields(self)}))
 
-    def to_frame(self) -> pd.DataFrame:
-        """Tabulate the channels.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each output and input, with its form, polynomials and dead time.
-        """
-        import pandas as pd
-
-        rows = [
-            [self.output_names[i], self.input_names[j], self.forms[i][j]]
-            + [getattr(self, key)[i][j] for key in PLANT_KEYS]
-            for i, j in np.ndindex(self.dead_time.shape)
-        ]
-        return pd.DataFrame(rows, columns=["output", "input", "form", *PLANT_KEYS])
+    def _columns(self) -> dict[str, list[Any]]:
+        pairs = list(np.ndindex(self.dead_time.shape))
+        return {
+            "output": [self.output_names[i] for i, _ in pairs],
+            "input": [self.input_names[j] for _, j in pairs],
+            "form": [self.forms[i][j] for i, j in pairs],
+            **{key: [getattr(self, key)[i][j] for i, j in pairs] for key in PLANT_KEYS},
+        }
 
     def __str__(self) -> str:
         channels = []
         for i, j in np.ndindex(self.dead_time.shape):
-            drawn = [[draw[key][i][j] for key in PLANT_KEYS] for draw in self.draws]
-            gains = [_gain(top, bottom, self.denominator[i][j]) for top, bottom, _ in drawn]
-            dead_time = f"{self.dead_time[i, j]:.3g} {_interval([one[2] for one in drawn])}"
+            channel, drawn = _channel(vars(self), i, j), [_channel(d, i, j) for d in self.draws]
+            gains = [one.slope if channel.integrates else one.gain for one in drawn]
+            dead_time = f"{channel.dead_time:.3g} {_bracket([one.dead_time for one in drawn])}"
+            load = " (measured)" if self.measured[j] else ""
+            name = f"{self.input_names[j]}{load} -> {self.output_names[i]}"
             channels.append(
-                [
-                    f"{self.input_names[j]} -> {self.output_names[i]}",
-                    _fraction(self.numerator[i][j], self.denominator[i][j]),
-                    _interval(gains),
-                    dead_time if any(self.numerator[i][j]) else "",
-                ]
+                [name, str(channel), _bracket(gains), dead_time if channel.gain else ""]
             )
         columns = {"noise sd": self.noise}
         if self.held_out:
             columns["held-out error: free run"] = self.held_out.free_run
             columns["best constant"] = self.held_out.constant
         errors = ([f"{value:.3g}" for value in column] for column in columns.values())
-        tested = f" The last {self.held_out.samples:,} tested it." if self.held_out else ""
+        tested = f" Of those, {self.held_out.samples:,} tested it." if self.held_out else ""
+        levels = zip(self.input_names + self.output_names, [*self.u0, *self.y0], strict=True)
         return paragraphs(
-            f"Fitted to {len(self.measured):,} samples, {self.sample_time:.4g} apart.{tested}"
+            f"Fitted to {len(self.logged):,} samples, {self.sample_time:.4g} apart.{tested}"
             " Brackets hold 95% of the plants in the uncertainty.",
             text_table(["channel", "transfer function", "gain", "dead time"], channels),
             text_table(["output", *columns], zip(self.output_names, *errors, strict=True)),
+            f"Working point: {', '.join(f'{name} {level:.4g}' for name, level in levels)}.",
             self.caution,
             self.refusal and f"{self.refusal} It cannot be tuned on.",
         )
@@ -217,66 +221,50 @@ class TransferModel(Result):
         -------
         array of matplotlib axes
         """
-        axes = np.ravel(plots.axes(ax, rows=len(self.output_names), sharex=True))
-        time = np.arange(len(self.measured)) * self.sample_time
-        signals = zip(axes, self.output_names, self.measured.T, self.predicted.T, strict=True)
-        for panel, name, measured, predicted in signals:
-            panel.plot(time, measured, ".", markersize=3, label="measured")
-            shown = ~np.isnan(predicted)
-            panel.plot(time[shown], predicted[shown], label="model, free run")
-            if self.held_out:
-                panel.axvspan(time[self.samples], time[-1], color="0.92", label="held out")
-            panel.set_ylabel(plots.literal(name))
-        axes[0].legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
-        axes[-1].set_xlabel("time")
-        return axes
+        return drawing.free_run(
+            self.output_names, self.logged, self.predicted, self.tested, self.sample_time, ax
+        )
 
 
 def from_saved(saved: dict[str, Any]) -> TransferModel:
     """The model that `save` wrote these fields for."""
+    if saved["version"] == 1:
+        saved = _from_version_1(saved)
     values = {f.name: saved[f.name] for f in fields(TransferModel)}
-    for name in ("dead_time", "noise", "input_range", "measured", "predicted"):
-        values[name] = checks.array(name, values[name], nan=name in ("measured", "predicted"))
-    for name in ("output_names", "input_names"):
+    for name in ("dead_time", "noise", "y0", "u0", "input_range", "logged", "predicted"):
+        values[name] = checks.array(name, values[name], nan=name in ("logged", "predicted"))
+    for name in ("output_names", "input_names", "measured"):
         values[name] = tuple(values[name])
+    values["tested"] = np.array(values["tested"], bool)
+    values["findings"] = tuple(Finding(**finding) for finding in values["findings"])
     values["sample_time"] = checks.positive("sample_time", values["sample_time"])
     if errors := values["held_out"]:
         arrays = {name: checks.array(name, errors[name]) for name in errors.keys() - {"samples"}}
         values["held_out"] = PredictionError(samples=errors["samples"], **arrays)
     model = TransferModel(**values)
     sizes = {(plant.outputs, plant.inputs) for plant in (model.plant, *model.plants)}
+    sizes |= {(len(model.y0), len(model.u0)), (model.logged.shape[1], len(model.measured))}
     if not model.draws or sizes != {(len(model.output_names), len(model.input_names))}:
         raise ValueError("its plants do not match its outputs and inputs")
     return model
 
 
-def _step(
-    numerator: list[float], denominator: list[float], dead_time: float, time: Floats
-) -> Floats:
-    """By partial fractions. The poles are distinct, and at most one is 0."""
-    time, integrates = np.maximum(time - dead_time, 0), denominator[-1] == 0
-    poles = np.roots(denominator[:-1] if integrates else denominator)
-    residues = np.polyval(numerator, poles) / np.polyval(np.polyder(denominator), poles)
-    ramp = numerator[-1] / denominator[-2] if integrates else 0.0
-    return ramp * time + (np.expm1(np.outer(time, poles)) @ (residues / poles)).real
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """It had one log, no measured loads and no working point, and its findings only as text."""
+    inputs, outputs = len(saved["input_names"]), len(saved["output_names"])
+    return saved | {
+        "logged": saved["measured"],
+        "tested": np.arange(len(saved["measured"])) >= saved["samples"],
+        "measured": [False] * inputs,
+        "y0": [0.0] * outputs,
+        "u0": [0.0] * inputs,
+        "findings": [],
+    }
 
 
-def _gain(numerator: list[float], denominator: list[float], chosen: list[float]) -> float:
-    """A drawn channel's gain, in the sense of the `chosen` one: a slope if that integrates."""
-    if chosen[-1] == 0:
-        return numerator[-1] / denominator[-2] if len(denominator) > 1 else 0.0
-    return numerator[-1] if denominator[-1] else np.copysign(np.inf, numerator[-1])
+def _channel(plant: dict[str, Any], i: int, j: int) -> Transfer:
+    return Transfer(*(plant[key][i][j] for key in PLANT_KEYS))
 
 
-def _interval(values: list[float]) -> str:
-    return "[{:.3g}, {:.3g}]".format(*np.quantile(values, [0.025, 0.975], method="nearest"))
-
-
-def _fraction(numerator: list[float], denominator: list[float]) -> str:
-    def polynomial(coefficients: list[float]) -> str:
-        powers = [" s^2", " s", ""][-len(coefficients) :]
-        terms = [f"{c:.3g}{power}" for c, power in zip(coefficients, powers, strict=True) if c]
-        text = " + ".join("s" if term == "1 s" else term for term in terms).replace("+ -", "- ")
-        return f"({text})" if len(terms) > 1 else text
-
-    return f"{polynomial(numerator)} / {polynomial(denominator)}" if any(numerator) else "0"
+def _bracket(values: list[float]) -> str:
+    return "[{:.3g}, {:.3g}]".format(*interval(values))

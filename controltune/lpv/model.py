@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +22,7 @@ from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.results import HIDDEN, Result, paragraphs
-from oocopula.toolkit.storage import FilePath, Format
+from oocopula.toolkit.storage import FilePath, Format, parse_json
 
 Criterion = Literal["variance", "volume"]
 
@@ -309,7 +308,7 @@ def load(path: FilePath) -> Any:
     LPVModel or TransferModel
     """
     try:
-        kind = json.loads(Path(path).read_bytes())["format"]
+        kind = parse_json(Path(path).read_bytes())["format"]
     except (ValueError, TypeError, KeyError):
         kind = None  # the last line says what is wrong with the file
     if kind == transfer_model.FORMAT.name:

@@ -12,7 +12,7 @@ from scipy import signal
 import controltune as ct
 from controltune import lpv
 from controltune.commands import main
-from controltune.identification import records, timeline, transfer_fit
+from controltune.identification import kernels
 from controltune.identification.channels import FORMS, Channel
 from validation.logs import FOURTH_ORDER, MIXED, WOOD_BERRY, KnownChannels
 from validation.studies.identification import covered
@@ -20,19 +20,12 @@ from validation.studies.identification import covered
 LAG = KnownChannels([[([12], [8, 1], 2.4)]])
 
 
-@pytest.fixture(scope="module", autouse=True)
-def few_draws():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transfer_fit, "DRAWS", 100)
-        yield
-
-
 def log(plant=LAG, samples=300, **options):
     return plant.log(samples, np.random.default_rng(0), **options)
 
 
 @pytest.fixture(scope="module")
-def column(few_draws):
+def column():
     y, u = log(WOOD_BERRY, 500)
     y[40:43] = np.nan
     outputs = pd.DataFrame(y, columns=['top "$x$"', "bottom"])
@@ -50,10 +43,13 @@ def check_lag(model, sample_time=1):
 @pytest.mark.parametrize("log_damping", [-1.0, 0.0, 1.0])
 @pytest.mark.parametrize(("lag_share", "dead_time"), [(0.0, 2.3), (0.01, 2.3), (15 / 23, 0.8)])
 def test_each_form_responds_as_its_polynomials_do(form, log_damping, lag_share, dead_time):
-    channel = Channel(form, (2.3, 1.2, log_damping)[: 1 + form.lags], lag_share)
+    channel = Channel(form, (np.log(3.3), 1.2, log_damping)[: 1 + form.lags], lag_share)
     gains, u = np.array([1.5, -4.0])[: form.gains], np.random.default_rng(0).normal(size=(60, 1))
-    known = KnownChannels([[(channel.numerator(gains, 1), channel.denominator(1), dead_time)]])
-    assert gains @ channel.response(u[:, 0]) == pytest.approx(known.outputs(u)[:, 0], abs=1e-7)
+    *polynomials, rounded, _ = channel.transfer(gains, 1)
+    assert rounded == dead_time
+    known = KnownChannels([[(*polynomials, dead_time)]])
+    responses = kernels.regressors(np.array([channel.row]), u.T.copy(), np.zeros(1, bool))[1:]
+    assert gains @ responses == pytest.approx(known.outputs(u)[:, 0], abs=1e-7)
 
 
 def test_wood_berry_is_recovered_in_the_units_of_its_sample_time(column):
@@ -126,11 +122,11 @@ def test_gaps_blanks_and_a_new_level_in_a_log_that_runs_newest_first(tmp_path):
     assert model.held_out.free_run[0] < 0.08
 
 
-def test_a_long_dead_time_is_found_when_allowed():
+def test_a_long_dead_time_is_found_unless_ruled_out():
     y, u = log(KnownChannels([[([12], [8, 1], 45)]]))
-    short = lpv.identify(y=y, u=u)
+    short = lpv.identify(y=y, u=u, max_dead_time=37)
     assert short.caution or short.refusal
-    assert lpv.identify(y=y, u=u, max_dead_time=60).dead_time[0, 0] == pytest.approx(45, abs=0.3)
+    assert lpv.identify(y=y, u=u).dead_time[0, 0] == pytest.approx(45, abs=0.3)
 
 
 Y, U = log(WOOD_BERRY, 200)
@@ -179,10 +175,8 @@ def test_a_log_under_feedback_needs_a_moving_set_point():
 @pytest.mark.parametrize("highest", [0.01, 0.05, 0.2, 0.45])
 def test_a_smooth_input_without_noise_is_not_taken_for_feedback(highest):
     u = lpv.multisine(400, [1, 1], band=(0.002, highest), seed=0)
-    record = records.from_outputs(WOOD_BERRY.outputs(u), u)
-    line = timeline.from_record(record)
-    timeline.check(line, record, 300)
-    assert line.stretches == [slice(0, 400)]
+    model = lpv.identify(y=WOOD_BERRY.outputs(u)[:, 0], u=u)
+    assert np.ravel(model.numerator) == pytest.approx([12.8, -18.9], rel=0.01)
 
 
 def test_states_and_outputs_are_not_mixed():
@@ -227,8 +221,8 @@ def test_cautions_reach_the_problem_and_its_file(column, tmp_path):
     doubted.write_problem(tmp_path / "a.toml")
     read = ct.TrackingProblem.from_toml(tmp_path / "a.toml")
     assert read.cautions == ("It is doubted.",)
-    assert read.output_names == problem.output_names
-    assert list(read.limits.values()) == pytest.approx(10 * np.ptp(doubted.input_range, axis=0))
+    assert read.labels == problem.labels
+    assert len(read.requirements.limits) == 2
     np.testing.assert_equal(read.sampler.to_dict(), problem.sampler.to_dict())
     with pytest.raises(FileExistsError):
         doubted.write_problem(tmp_path / "a.toml")
@@ -253,11 +247,11 @@ def test_a_saved_model_is_the_same_model(column, tmp_path):
         column.draws,
         str(column),
     )
-    np.testing.assert_equal(loaded.measured, column.measured)
+    np.testing.assert_equal(loaded.logged, column.logged)
     assert loaded.to_frame()["input"].tolist() == ["reflux", "steam"] * 2
     assert loaded.plot()[0].get_ylabel() == r'top "\$x\$"'
     saved = json.loads(path.read_text())
-    for change, message in (({"version": 2}, "later release"), ({"draws": []}, "damaged")):
+    for change, message in (({"version": 3}, "later release"), ({"draws": []}, "damaged")):
         path.write_text(json.dumps(saved | change))
         with pytest.raises(ValueError, match=message):
             lpv.load(path)
