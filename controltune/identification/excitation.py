@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from controltune.numerics.arrays import Integers, numbers, vector
+from controltune.numerics.arrays import Integers
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import numbers, vector
 from oocopula.toolkit.checks import Floats
 
 _LEAST_SINES = 8

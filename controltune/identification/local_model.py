@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from controltune.identification.findings import with_caution
-from controltune.numerics.arrays import matrix
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import HIDDEN, Result, text_table
 

@@ -16,8 +16,9 @@ from oocopula.learning.regression import LinearFit, regress
 from oocopula.toolkit.checks import Floats
 
 MAX_SIGNALS = 200
-# Sensor noise makes each residual oppose the last, by a standard normal score of at least this.
-_SENSOR_NOISE = 3.5
+# Sensor noise makes each residual oppose the last, by a standard normal score. Past the first of
+# these the standard errors allow for its bias, and past the second the fit corrects it.
+_SUSPECTED, _SENSOR_NOISE = 1.5, 3.5
 
 
 class _Method(NamedTuple):
@@ -51,6 +52,9 @@ def fit(
             model = _model(record, tested, corrected, better, left + unasked + found("corrected"))
             if not model.refusal:
                 return model
+    if measurement_noise is None and np.any(suspected := scores < -_SUSPECTED):
+        bias = suspected[:, None] * estimate.attenuation()
+        estimate = estimate._replace(standard_errors=np.hypot(estimate.standard_errors, bias))
     return _model(record, tested, method, estimate, doubts + unasked)
 
 

@@ -7,12 +7,11 @@ from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
 from controltune.identification.local_model import check_signal_order
-from controltune.lpv.model import MAX_EXPERIMENTS, Criterion, LPVModel, fit, load
-from controltune.lpv.space import Space
+from controltune.lpv.model import MAX_EXPERIMENTS, LPVModel, fit, load
+from oocopula.learning.space import Space, latin_hypercube
+from oocopula.learning.surfaces import Criterion
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.storage import FilePath, locked
@@ -64,17 +63,13 @@ class ActiveLearner:
         **options: Any,
     ) -> None:
         self._space = Space.checked(bounds)
-        self._bounds = np.column_stack([self._space.low, self._space.high])
         self._criterion = checks.choice("criterion", criterion, get_args(Criterion))
         self._candidates, self._path, self._options = candidates, path, options
         size = self._space.size
         count = (
             4 * size if initial is None else checks.whole("initial", initial, 1, MAX_EXPERIMENTS)
         )
-        design = qmc.LatinHypercube(
-            size, scramble=False, optimization="random-cd", seed=np.random.default_rng(0)
-        )
-        self._opening = design.random(count)
+        self._opening = latin_hypercube(count, size)
         self._named: list[Any] = []  # the last local model that had names for its signals
         self._model: LPVModel | None = None
         if path is not None:
@@ -102,10 +97,7 @@ class ActiveLearner:
         """
         if len(self) >= len(self._opening):
             return self.model.next_point(self._criterion, candidates=self._candidates)
-        planned = self._opening[len(self)]
-        if self._candidates is None:
-            return self._space.low + planned * self._space.spans
-        return self._space.best(lambda unit: -cdist(unit, [planned])[:, 0], self._candidates)
+        return self._space.nearest(self._opening[len(self)], self._candidates)
 
     def tell(self, point: ArrayLike, local_model: Any) -> None:
         """Add an experiment, and refit. If it is refused, nothing changes.
@@ -129,7 +121,7 @@ class ActiveLearner:
     def _resume(self, path: Path) -> None:
         if path.exists() and path.stat().st_size:
             model = load(path)
-            if not np.array_equal(model.bounds, self._bounds):
+            if not np.array_equal(model.bounds, self._space.bounds):
                 raise ValueError(f"{path} has other bounds: {model.bounds.tolist()}")
             self._model = model
 
@@ -140,6 +132,6 @@ class ActiveLearner:
             local_models = [*self._model.local_models, local_model]
         named = [*self._named, local_model]
         check_signal_order(named)
-        model = fit(points, local_models, bounds=self._bounds, **self._options)
+        model = fit(points, local_models, bounds=self._space.bounds, **self._options)
         self._named = [m for m in named if hasattr(m, "state_names")][-1:]
         return model

@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from controltune.identification import transfer_model
 from controltune.identification.local_model import LocalModel, check_signal_order
 from controltune.lpv import drawing
-from controltune.lpv.space import Space, spread_points
-from controltune.numerics.arrays import matrix, positive_vector
-from oocopula.learning.gaussian_process import Kernel, Regression, blocks, fit_regression
+from oocopula.learning.gaussian_process import Kernel, Regression
+from oocopula.learning.space import Space
+from oocopula.learning.surfaces import Criterion, Measurements, Surfaces
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.results import HIDDEN, Result, paragraphs
 from oocopula.toolkit.storage import FilePath, Format, parse_json
 
-Criterion = Literal["variance", "volume"]
-
 MAX_EXPERIMENTS = 2000
 _FORMAT = Format("controltune LPV model", version=1)
-_HYPERPARAMETERS = ("lengthscales", "amplitude", "level", "level_sd")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,15 +43,19 @@ class LPVModel(Result):
         A Gaussian process, over the unit box, for each entry of the matrix [A B], row by row.
     """
 
-    space: Space = field(metadata=HIDDEN)
     points: Floats
     local_models: tuple[LocalModel, ...]
-    entries: tuple[Regression, ...]
+    surfaces: Surfaces = field(metadata=HIDDEN)
 
     @property
     def bounds(self) -> Floats:
         """(low, high) for each coordinate of the operating point."""
-        return np.column_stack([self.space.low, self.space.high])
+        return self.surfaces.space.bounds
+
+    @property
+    def entries(self) -> tuple[Regression, ...]:
+        """A Gaussian process, over the unit box, for each entry of [A B], row by row."""
+        return self.surfaces.processes
 
     def predict(self, point: ArrayLike) -> LocalModel:
         """Estimate A and B at an operating point.
@@ -71,10 +71,10 @@ class LPVModel(Result):
             The posterior means and standard deviations. For rows of points, each matrix gains a
             first axis.
         """
-        rows = self.space.rows("point", point)
+        rows = self.surfaces.space.rows("point", point)
         states = len(self.local_models[0].A)
         shape = (states, -1) if len(rows) == 1 and np.ndim(point) < 2 else (len(rows), states, -1)
-        means, variances = (part.reshape(shape) for part in self._posterior(rows))
+        means, variances = (part.reshape(shape) for part in self.surfaces.predict(rows))
         local = LocalModel.from_joined(means, np.sqrt(variances), self.local_models[0].sample_time)
         return replace(local, caution=_caution(self.local_models))
 
@@ -100,8 +100,7 @@ class LPVModel(Result):
         -------
         float
         """
-        mean = self._total_variance(spread_points(2048, self.space.size)).mean()
-        return float(mean * self.space.spans.prod())
+        return self.surfaces.volume()
 
     def next_point(
         self, criterion: Criterion = "variance", *, candidates: ArrayLike | None = None
@@ -121,9 +120,7 @@ class LPVModel(Result):
         -------
         ndarray
         """
-        checks.choice("criterion", criterion, get_args(Criterion))
-        score = self._total_variance if criterion == "variance" else self._volume_reduction
-        return self.space.best(score, candidates)
+        return self.surfaces.next_point(criterion, candidates)
 
     def add(self, point: ArrayLike, local_model: Any) -> LPVModel:
         """Add an experiment without changing the hyperparameters, as in Lemma 4.1.
@@ -140,12 +137,10 @@ class LPVModel(Result):
         LPVModel
             A new model.
         """
-        points = np.vstack([self.points, self.space.rows("point", point, inside=True)])
-        experiments = _Experiments(self.space, points, [*self.local_models, local_model])
-        return experiments.model(
-            replace(entry, points=unit, values=values, standard_errors=errors)
-            for entry, (unit, values, errors) in zip(self.entries, experiments.data, strict=True)
-        )
+        old = self.surfaces
+        points = np.vstack([self.points, old.space.rows("point", point, inside=True)])
+        data, local_models = _measurements(old.space, points, [*self.local_models, local_model])
+        return LPVModel(points, local_models, old.restored(data, old.kernel, old.hyperparameters))
 
     def save(self, path: FilePath) -> None:
         """Write the model as versioned JSON, which `lpv.load` reads.
@@ -164,15 +159,14 @@ class LPVModel(Result):
         -------
         dict
         """
-        entries = [{name: getattr(e, name) for name in _HYPERPARAMETERS} for e in self.entries]
         cautions = [model.caution for model in self.local_models]
         return _FORMAT.document(
             {
                 "bounds": self.bounds,
                 "points": self.points,
                 "local_models": self.local_models,
-                "kernel": self.entries[0].kernel,
-                "entries": entries,
+                "kernel": self.surfaces.kernel,
+                "entries": self.surfaces.hyperparameters,
                 **({"cautions": cautions} if any(cautions) else {}),
             }
         )
@@ -209,27 +203,6 @@ class LPVModel(Result):
             f" {len(self.points)} experiment(s). Its uncertainty volume is"
             f" {self.uncertainty_volume():.4g}."
         )
-
-    def _posterior(self, points: Floats) -> Floats:
-        """Means and variances, as an array (2, points, entries)."""
-        unit = self.space.to_unit(points)
-        return np.stack([entry.predict(unit) for entry in self.entries], axis=-1)
-
-    def _total_variance(self, unit: Floats) -> Floats:
-        return np.sum([entry.predict(unit)[1] for entry in self.entries], axis=0)
-
-    def _volume_reduction(self, unit: Floats) -> Floats:
-        nodes = spread_points(256 if self.space.size < 3 else 512, self.space.size)
-        reductions = []
-        for block in blocks(unit, len(nodes)):
-            nearness = 1 / (cdist(block, self.entries[0].points, "sqeuclidean") + 1e-4) ** 2
-            nearness /= nearness.sum(axis=1, keepdims=True)
-            by_entry = [
-                entry.variance_reduction(nodes, block, nearness @ entry.standard_errors).mean(0)
-                for entry in self.entries
-            ]
-            reductions.append(np.sum(by_entry, axis=0))
-        return np.concatenate(reductions)
 
 
 def fit(
@@ -272,27 +245,10 @@ def fit(
     >>> fit([0, 1, 2, 3], models, bounds=[(0, 3)]).predict(1.5).A.round(2)
     array([[0.65]])
     """
-    checks.choice("kernel", kernel, get_args(Kernel))
-    space = Space.checked(bounds)
-    experiments = _Experiments(space, points, local_models)
-    count = len(experiments.data)
-    lengths = None
-    if lengthscales is not None:
-        lengths = positive_vector("lengthscales", lengthscales, space.size) / space.spans
-    sizes: Any = [None] * count
-    if amplitudes is not None:
-        given = checks.array("amplitudes", amplitudes)  # one number, or shaped like [A B]
-        sizes = positive_vector("amplitudes", given.ravel() if given.ndim else given, count)
-    if caution := _caution(experiments.local_models):
+    data, checked = _measurements(Space.checked(bounds), points, local_models)
+    if caution := _caution(checked):
         warnings.warn(caution, stacklevel=2)
-    entries = []
-    with progress_bar("Fitting", count, unit="entry") as bar:
-        for data, size in zip(experiments.data, sizes, strict=True):
-            entries.append(
-                fit_regression(*data, kernel=kernel, lengthscales=lengths, amplitude=size)
-            )
-            bar.update()
-    return experiments.model(entries)
+    return LPVModel(data.points, checked, Surfaces.fit(data, kernel, lengthscales, amplitudes))
 
 
 def load(path: FilePath) -> Any:
@@ -322,51 +278,32 @@ def _caution(local_models: Sequence[LocalModel]) -> str:
 
 
 def _from_saved(saved: dict[str, Any]) -> LPVModel:
-    space = Space.checked(saved["bounds"])
     cautions = saved.get("cautions", [""] * len(saved["local_models"]))
     local_models = [
         LocalModel(**fields, caution=caution)
         for fields, caution in zip(saved["local_models"], cautions, strict=True)
     ]
-    experiments = _Experiments(space, matrix("points", saved["points"]), local_models)
-    kernel = checks.choice("kernel", saved["kernel"], get_args(Kernel))
-    return experiments.model(
-        Regression(
-            *data,
-            kernel,
-            positive_vector("lengthscales", entry["lengthscales"], space.size),
-            checks.positive("amplitude", entry["amplitude"]),
-            checks.real("level", entry["level"]),
-            checks.positive("level_sd", entry["level_sd"]),
-        )
-        for data, entry in zip(experiments.data, saved["entries"], strict=True)
+    space, points = Space.checked(saved["bounds"]), matrix("points", saved["points"])
+    data, checked = _measurements(space, points, local_models)
+    return LPVModel(points, checked, Surfaces.restored(data, saved["kernel"], saved["entries"]))
+
+
+def _measurements(
+    space: Space, points: ArrayLike, local_models: Sequence[Any]
+) -> tuple[Measurements, tuple[LocalModel, ...]]:
+    """The entries of each local model's [A B] at its point, and those models, checked."""
+    rows = space.rows("points", points, inside=True).copy()
+    if len(rows) != len(local_models):
+        raise ValueError(f"there are {len(rows)} points but {len(local_models)} local_models")
+    checks.whole("the number of local_models", len(local_models), 1, MAX_EXPERIMENTS)
+    checked = tuple(
+        LocalModel.checked(f"local_models[{i}]", model) for i, model in enumerate(local_models)
     )
-
-
-class _Experiments:
-    """Checked points and local models, and from them each entry's training `data`."""
-
-    def __init__(self, space: Space, points: ArrayLike, local_models: Sequence[Any]) -> None:
-        self.space = space
-        self.points = space.rows("points", points, inside=True).copy()
-        if len(self.points) != len(local_models):
-            raise ValueError(
-                f"there are {len(self.points)} points but {len(local_models)} local_models"
-            )
-        checks.whole("the number of local_models", len(local_models), 1, MAX_EXPERIMENTS)
-        self.local_models = tuple(
-            LocalModel.checked(f"local_models[{i}]", model) for i, model in enumerate(local_models)
-        )
-        if len(shapes := {model.B.shape for model in self.local_models}) > 1:
-            raise ValueError(f"local_models differ in (states, inputs): {sorted(shapes)}")
-        check_signal_order(local_models)
-        times = [model.sample_time for model in self.local_models if model.sample_time]
-        if times and max(times) > 1.05 * min(times):
-            raise ValueError(f"local_models differ in sample time: {min(times):g}, {max(times):g}")
-        joined = np.array([model.joined() for model in self.local_models])
-        unit = space.to_unit(self.points)
-        by_entry = joined.reshape(len(unit), 2, -1).T.copy()
-        self.data = [(unit, values, errors) for values, errors in by_entry]
-
-    def model(self, entries: Iterable[Regression]) -> LPVModel:
-        return LPVModel(self.space, self.points, self.local_models, tuple(entries))
+    if len(shapes := {model.B.shape for model in checked}) > 1:
+        raise ValueError(f"local_models differ in (states, inputs): {sorted(shapes)}")
+    check_signal_order(local_models)
+    times = [model.sample_time for model in checked if model.sample_time]
+    if times and max(times) > 1.05 * min(times):
+        raise ValueError(f"local_models differ in sample time: {min(times):g}, {max(times):g}")
+    joined = np.reshape([model.joined() for model in checked], (len(rows), 2, -1))
+    return Measurements(space, rows, joined[:, 0], joined[:, 1]), checked

@@ -33,13 +33,19 @@ class LinearFit(NamedTuple):
     correlations: tuple[Floats, Floats]
     intercepts: Floats  # a row for each group
     residual_sd: Floats
-    # Those of the targets that are not fitted exactly, where they would be only rounding.
-    residuals: Floats
+    residuals: Floats  # 0 for a target that is fitted exactly, where they would be only rounding
+    inverse_products: Floats  # of the regressors
 
     def autocorrelations(self, lag: int) -> Floats:
         """Each column of residuals against itself, `lag` rows later."""
         products = np.einsum("ij,ij->j", self.residuals[lag:], self.residuals[:-lag])
-        return products / (len(self.residuals) * rms(self.residuals) ** 2)
+        return products / (len(self.residuals) * rms(self.residuals) ** 2 + 1e-300)
+
+    def attenuation(self) -> Floats:
+        """The coefficients' bias, if the first regressors are the targets of the row before, and
+        noise in reading those is what links each residual to the next."""
+        lagged = self.residuals[1:].T @ self.residuals[:-1]
+        return lagged @ self.inverse_products[: len(lagged)]
 
     def intercept_scores(self, regressors: Floats) -> Floats:
         """For a fit with no intercept, standard normal scores of the need for one."""
@@ -88,7 +94,8 @@ def regress(
         (_correlation(residuals.T @ residuals), _correlation(covariance)),
         _means(raw[0], groups) - _means(raw[1], groups) @ coefficients.T,
         residual_sd,
-        residuals[:, residual_sd > 1e-9 * rms(targets)],
+        residuals * (residual_sd > 1e-9 * rms(targets)),
+        covariance / np.outer(scales, scales),
     )
 
 

@@ -1,4 +1,4 @@
-"""The operating space: a box, with quadrature and global search over it."""
+"""A box of inputs, with designs that fill it and a global search over it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from controltune.numerics.arrays import matrix
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix
 from oocopula.toolkit.checks import Floats
 
 MAX_COORDINATES = 10
@@ -47,6 +47,10 @@ class Space:
     def spans(self) -> Floats:
         return self.high - self.low
 
+    @property
+    def bounds(self) -> Floats:
+        return np.column_stack([self.low, self.high])
+
     def rows(self, name: str, points: ArrayLike, *, inside: bool = False) -> Floats:
         """One or more points, a row each. With one coordinate, a flat list is several points."""
         rows = checks.array(name, points)
@@ -64,6 +68,12 @@ class Space:
     def to_unit(self, points: Floats) -> Floats:
         return (points - self.low) / self.spans
 
+    def nearest(self, unit: Floats, candidates: ArrayLike | None) -> Floats:
+        """The point whose image is nearest to `unit`, among `candidates` or in the whole box."""
+        if candidates is None:
+            return self.low + unit * self.spans
+        return self.best(lambda images: -np.linalg.norm(images - unit, axis=1), candidates)
+
     def best(self, score: Callable[[Floats], Floats], candidates: ArrayLike | None) -> Floats:
         """The point whose image has the highest score, among `candidates` or in the whole box."""
         if candidates is not None:
@@ -78,6 +88,16 @@ def spread_points(count: int, size: int) -> Floats:
     from scipy.stats import qmc
 
     return qmc.Sobol(size, seed=np.random.default_rng(0)).random(count)
+
+
+def latin_hypercube(count: int, size: int) -> Floats:
+    """A fixed design in the unit box, which is evenly spread however few its points."""
+    from scipy.stats import qmc
+
+    rng = np.random.default_rng(0)
+    return qmc.LatinHypercube(size, scramble=False, optimization="random-cd", seed=rng).random(
+        count
+    )
 
 
 def _maximise(score: Callable[[Floats], Floats], size: int) -> Floats:
