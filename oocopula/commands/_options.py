@@ -3,7 +3,10 @@
 import argparse
 import re
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
+
+from oocopula.toolkit.results import in_full
 
 
 def count(text: str) -> int:
@@ -36,19 +39,53 @@ def add_goal(parser: argparse.ArgumentParser) -> None:
     good = parser.add_mutually_exclusive_group()
     good.add_argument("--threshold", type=float, help="an outcome this good or better is good")
     good.add_argument("--alpha", type=float, help="or the best such share of outcomes is")
-    parser.add_argument("--confidence", type=float, default=0.95, help="default: 0.95")
-    parser.add_argument("--higher-is-better", action="store_true", help="for proxy and outcome")
-    parser.add_argument("--proxy-higher-is-better", action="store_true", help="for the proxy alone")
-    parser.add_argument(
-        "--outcome-higher-is-better", action="store_true", help="for the outcome alone"
-    )
     parser.add_argument(
         "--missing",
         choices=("error", "fail"),
         default="error",
         help="fail: count a missing outcome as a failure",
     )
+    add_conventions(parser)
+
+
+def add_conventions(parser: argparse.ArgumentParser) -> None:
+    """The confidence, which way is better, and the seed."""
+    parser.add_argument("--confidence", type=float, default=0.95, help="default: 0.95")
+    parser.add_argument("--higher-is-better", action="store_true", help="for proxy and outcome")
+    parser.add_argument("--proxy-higher-is-better", action="store_true", help="for the proxy alone")
+    parser.add_argument(
+        "--outcome-higher-is-better", action="store_true", help="for the outcome alone"
+    )
     parser.add_argument("--seed", type=count, help="repeats a run in which chance plays a part")
+
+
+def add_bench(parser: argparse.ArgumentParser) -> None:
+    """The candidates' names, the budget, and the sheet."""
+    parser.add_argument(
+        "--id", metavar="COLUMN", help="names the candidates (default: id, name or the first)"
+    )
+    parser.add_argument("--tests", type=count, help="the most real tests")
+    parser.add_argument(
+        "--sheet",
+        metavar="FILE",
+        type=_sheet,
+        help="the .xlsx or .csv file of the first round; later rounds go beside it",
+    )
+
+
+def _sheet(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise argparse.ArgumentTypeError(f"{text} must end in .xlsx or .csv")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return path
+
+
+def as_design(options: dict[str, Any], higher: tuple[bool, ...]) -> dict[str, str]:
+    """The options that may not change between rounds, as a sheet spells them."""
+    design = {name: in_full(value) for name, value in options.items() if value is not None}
+    return design | {"higher": "/".join("yes" if flag else "no" for flag in higher)}
 
 
 def question(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -65,7 +102,9 @@ def direction(arguments: argparse.Namespace) -> tuple[bool, bool]:
 
 def fill_in_example(arguments: argparse.Namespace, example: dict[str, Any]) -> None:
     """Give a simulated run the options that the user left out."""
-    other_goal = arguments.alpha is not None or getattr(arguments, "probability", None) is not None
+    other_goal = any(
+        getattr(arguments, goal, None) is not None for goal in ("alpha", "probability")
+    )
     for option, value in example.items():
         if getattr(arguments, option) is None and not (option == "threshold" and other_goal):
             setattr(arguments, option, min(value, arguments.n) if option == "m" else value)

@@ -36,26 +36,36 @@ def pilot_table(arguments: argparse.Namespace, *more: str | None) -> Any:
 
 def pilot(arguments: argparse.Namespace, table: Any) -> dict[str, Any]:
     """The keyword arguments that describe the pilot to a public function."""
-    import numpy as np
-
-    from oocopula.data.pilot import only_top_tested
-    from oocopula.toolkit import checks
-
     higher = direction(arguments)
     if table is None:
         proxy, outcome = oo.example_pilot()
     else:
         proxy = table.numbers(arguments.proxy, infinite=True)
-        outcome = table.outcomes(arguments.outcome, infinite=True, missing=True)
-        values = checks.array("outcome", outcome, infinite=True, nan=True)
-        only_top = only_top_tested(-proxy if higher[0] else proxy, values)
-        is_grouped = getattr(arguments, "groups", None) is not None
-        if np.isnan(values).any() and arguments.missing != "fail" and (is_grouped or not only_top):
-            hint = "Failed runs are often the missing ones: --missing fail counts them as failures."
-            table.outcomes(arguments.outcome, infinite=True, hint=hint)  # names the row
+        outcome = _outcomes(arguments, table, -proxy if higher[0] else proxy)
     given = {"proxy": proxy, "outcome": outcome, "higher_is_better": higher}
     given["missing"] = arguments.missing
     return given if arguments.seed is None else given | {"seed": arguments.seed}
+
+
+def _outcomes(arguments: argparse.Namespace, table: Any, signed_proxy: Any) -> Any:
+    """The outcomes with their bounds settled. One that may not be missing is refused by row."""
+    import numpy as np
+
+    from oocopula.commands._outcomes import read_outcomes
+    from oocopula.data.pilot import only_top_tested
+    from oocopula.toolkit.censoring import censored
+
+    outcome = read_outcomes(table, arguments.outcome)[0]
+    told = censored("outcome", outcome)
+    values = told.settled(arguments.threshold, -1 if direction(arguments)[1] else 1)
+    missing, unsettled = np.isnan(values), np.isnan(values) & (told.sides != 0)
+    is_top = only_top_tested(signed_proxy, values) and not getattr(arguments, "groups", None)
+    if (faulty := unsettled if is_top else missing).any() and arguments.missing != "fail":
+        row = faulty.argmax()
+        fault = "the bound could be good or bad" if unsettled[row] else "the value is missing"
+        hint = "Failed runs are often the missing ones: --missing fail counts them as failures."
+        raise table.error(arguments.outcome, row, f"{fault} ({faulty.sum():,} in all). {hint}")
+    return outcome if outcome.dtype == bool else values
 
 
 def labels(table: Any, column: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from pathlib import Path
 from typing import Any
 
 import oocopula as oo
@@ -14,7 +13,7 @@ _MOST_SIMULATED = 5_000_000
 
 
 def register(subparsers: Any) -> None:
-    summary = "choose what to test within a budget, and certify the m best-scored of n"
+    summary = "choose what to test, and certify the m best-scored of n new candidates"
     parser = add_command(subparsers, "pilot", summary, pilot, plot=True)
     parser.add_argument(
         "scores",
@@ -23,15 +22,9 @@ def register(subparsers: Any) -> None:
         help="a file that scores a random sample of candidates (default: simulate the whole pilot)",
     )
     parser.add_argument("--proxy", metavar="COLUMN", default="proxy", help="the cheap score")
-    parser.add_argument(
-        "--id", metavar="COLUMN", help="names the candidates (default: id, name or the first)"
-    )
+    _options.add_bench(parser)
     _options.add_question(parser, n=False)
     parser.set_defaults(m=None)
-    parser.add_argument("--tests", type=_options.count, help="the most real tests")
-    parser.add_argument(
-        "--sheet", metavar="FILE", type=_sheet, help="the .xlsx or .csv file of tests and outcomes"
-    )
 
 
 def pilot(arguments: argparse.Namespace) -> Any:
@@ -57,12 +50,3 @@ def _simulated(arguments: argparse.Namespace) -> Any:
         higher_is_better=_options.direction(arguments),
         seed=arguments.seed,
     )
-
-
-def _sheet(text: str) -> Path:
-    path = Path(text)
-    if path.suffix.lower() not in (".csv", ".xlsx"):
-        raise argparse.ArgumentTypeError(f"{text} must end in .xlsx or .csv")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
-    return path

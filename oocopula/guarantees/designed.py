@@ -1,7 +1,7 @@
 """A pilot that chooses what to test, and certifies the race from a small budget of tests."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,23 +13,26 @@ from oocopula.data.pilot import all_or_none, repeated_rows
 from oocopula.data.race import Race
 from oocopula.guarantees.bounds import THRESHOLD_SHARE, quantile_rank
 from oocopula.guarantees.certification import INDEPENDENT
+from oocopula.guarantees.designed_plots import plot_tests
 from oocopula.guarantees.designs import BAD, GOOD, UNKNOWN, Design, TopOfSample
-from oocopula.guarantees.ledger import Ledger, outcome_table
+from oocopula.guarantees.ledger import Ledger
 from oocopula.sequential.partial import keeping_partial
 from oocopula.toolkit import checks, frames
-from oocopula.toolkit.plots import axes
 from oocopula.toolkit.progress import progress_bar
-from oocopula.toolkit.results import HIDDEN, Result, at_least, format_number, paragraphs
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, format_number, paragraphs
 from oocopula.toolkit.seeds import own_generator, root_seed
 
 MAX_TESTS = 10**7
 # The share of the error that buys useful claims before the end.
 _EARLY_SHARE = 0.1
+_HITS_NAMED = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PilotResult(Result):
+class PilotResult(Result, Tabular):
     """A guarantee on a race, from a designed pilot.
+
+    Its table has the score and the outcome of each candidate tested.
 
     Attributes
     ----------
@@ -50,6 +53,8 @@ class PilotResult(Result):
         About how many more candidates would have had to be scored to make full use of the budget.
     indices, outcomes : ndarray
         The candidates tested, as positions in `scores`, and their outcomes.
+    hits : ndarray
+        Those of the `indices` that are good, best first.
     guarantee, assumption : str
         The claim and its condition, in words.
     notes : tuple of str
@@ -73,6 +78,7 @@ class PilotResult(Result):
     more_scores: int
     indices: np.ndarray
     outcomes: np.ndarray
+    hits: np.ndarray
     guarantee: str
     assumption: str
     notes: tuple[str, ...]
@@ -80,23 +86,38 @@ class PilotResult(Result):
     race: Race = field(metadata=HIDDEN)
     pilot: "DesignedPilot" = field(metadata=HIDDEN)
 
+    _index = "candidate"
+
     def __str__(self) -> str:
+        return self.describe()
+
+    def describe(self, names: Sequence[Any] | None = None) -> str:
+        """The result in sentences.
+
+        Parameters
+        ----------
+        names : sequence, optional
+            The name of the candidate at each position. By default, hits are given by position.
+
+        Returns
+        -------
+        str
+        """
         progress = (
             f"Pilot{'' if self.finished else ' so far'}: {self.tested:,} of {self.budget:,} tests, "
             f"and {self.wins:,} of {self.races:,} races won; seed {self.seed}."
         )
         if not self.finished:
             progress += " The bound allows for losing every race that is still undecided."
-        return paragraphs(self.guarantee, self.assumption, progress, *self.notes)
+        shown = self.hits[:_HITS_NAMED]
+        listed = ", ".join(map(str, shown if names is None else np.asarray(names, object)[shown]))
+        more = f", and {self.hits.size - shown.size:,} more" if shown.size < self.hits.size else ""
+        hits = f"Hits among those tested, best first: {listed}{more}." if listed else ""
+        return paragraphs(self.guarantee, self.assumption, progress, hits, *self.notes)
 
-    def to_frame(self) -> Any:
-        """The score and outcome of each candidate tested, as a pandas table.
-
-        Returns
-        -------
-        DataFrame
-        """
-        return outcome_table(self.indices, self.pilot.scores, self.outcomes)
+    def _columns(self) -> dict[str, Any]:
+        scores = self.pilot.scores[self.indices]
+        return {"candidate": self.indices, "score": scores, "outcome": self.outcomes}
 
     def plot(self, ax: Any = None) -> Any:
         """Plot the tested candidates, above a histogram of all the scores.
@@ -110,16 +131,7 @@ class PilotResult(Result):
         -------
         Axes
         """
-        ax, scores = axes(ax), self.pilot.scores
-        behind = ax.twinx()
-        behind.hist(scores[np.isfinite(scores)], bins=80, color="0.88", label="all scores")
-        behind.set(yticks=[], zorder=ax.get_zorder() - 1)
-        ax.plot(scores[self.indices], self.outcomes, ".", label="tested")
-        if self.race.threshold is not None and not self.race.boolean:
-            ax.axhline(self.race.threshold, color="C1", linewidth=1, label="threshold")
-        ax.set(xlabel="proxy (all scores in grey)", ylabel="outcome", frame_on=False)
-        ax.legend()
-        return ax
+        return plot_tests(self, ax)
 
 
 class DesignedPilot:
@@ -221,9 +233,9 @@ class DesignedPilot:
         ----------
         indices : int or array_like
             Positions in `scores`.
-        outcomes : float, bool or array_like
-            Their outcomes. NaN is a test that failed, which is not good. For a test that was not
-            done, tell nothing.
+        outcomes : float, bool, str or array_like
+            Their outcomes, as `test` returns them in `run_pilot`. For a test that was not done,
+            tell nothing.
         """
         self._asked[self._ledger.record(indices, outcomes)] = True
 
@@ -235,7 +247,7 @@ class DesignedPilot:
         indices : array_like
             Positions in `scores`.
         """
-        self._asked[np.asarray(indices, int)] = True
+        self._asked[self._ledger.positions(indices)] = True
 
     def run(self, test: Callable[[int], Any], *, progress: bool = True) -> PilotResult:
         """Do every remaining test.
@@ -283,6 +295,7 @@ class DesignedPilot:
             more_scores=more_scores,
             indices=tested,
             outcomes=ledger.outcomes(),
+            hits=self._hits(tested),
             guarantee=race.guarantee(probability, self.confidence),
             assumption=f"Assumes nothing about the copula, only that {INDEPENDENT}.",
             notes=tuple(self._notes(verdicts, more_scores)),
@@ -301,23 +314,33 @@ class DesignedPilot:
         return wanted[~new | (new.cumsum() <= self.budget - np.count_nonzero(self._asked))]
 
     def _verdicts(self) -> np.ndarray:
-        ledger, race = self._ledger, self._ledger.race
         verdicts = np.full(self._order.size + 1, UNKNOWN, np.int8)
-        tested = np.array(ledger.tested, int)
-        signed, places = race.signs[1] * ledger.values[tested], self._place[tested]
-        if race.alpha is None:
-            verdicts[places] = np.where(race.is_good(signed), GOOD, BAD)
-        else:
-            # An unknown outcome in the uniform sample could be the best of all, or the worst.
-            sample = race.signs[1] * ledger.values[self._uniform]
-            sample, known = np.where(np.isnan(sample), np.inf, sample), ledger.known[self._uniform]
-            strictest, laxest = (
-                np.sort(np.where(known, sample, unknown))[self._quantile_rank - 1]
-                for unknown in (-np.inf, np.inf)
-            )
-            verdicts[places[is_good(signed, strictest)]] = GOOD
-            verdicts[places[~is_good(signed, laxest)]] = BAD
+        signed, places = (
+            self._ledger.extreme(self._ledger.tested, 1),
+            self._place[self._ledger.tested],
+        )
+        strictest, laxest = self._thresholds()
+        verdicts[places[is_good(signed, strictest)]] = GOOD
+        verdicts[places[~is_good(signed, laxest)]] = BAD
         return verdicts
+
+    def _thresholds(self) -> tuple[float, float]:
+        """The least and the most that the signed threshold can turn out to be."""
+        ledger = self._ledger
+        if ledger.race.alpha is None:
+            return ledger.race.signed_threshold, ledger.race.signed_threshold
+        # An unknown outcome in the uniform sample could be the best of all, or the worst.
+        sample, known = ledger.extreme(self._uniform, -1), ledger.known[self._uniform]
+        strictest, laxest = (
+            np.sort(np.where(known, sample, unknown))[self._quantile_rank - 1]
+            for unknown in (-np.inf, np.inf)
+        )
+        return strictest, laxest
+
+    def _hits(self, tested: np.ndarray) -> np.ndarray:
+        signed = self._ledger.extreme(tested, 1)
+        best_first = np.argsort(signed, kind="stable")
+        return tested[best_first][is_good(signed[best_first], self._thresholds()[0])]
 
     def _more_scores(self, costs: np.ndarray) -> int:
         races, race = self._design.races, self._ledger.race
@@ -342,7 +365,9 @@ class DesignedPilot:
         if self._design.is_testing_top(verdicts):
             notes.append("In place of more races, tests go to the best-scored of one sample.")
         if failed := int(np.isnan(outcomes).sum()):
-            notes.append(f"Tests that gave no number count as not good: {failed:,} of them.")
+            notes.append(
+                f"Tests that failed or gave no verdict count as not good: {failed:,} of them."
+            )
         if outcomes.size and race.alpha is None and not (GOOD in verdicts and BAD in verdicts):
             notes.append(all_or_none(race, GOOD in verdicts, outcomes[np.isfinite(outcomes)]))
         return notes
@@ -380,7 +405,8 @@ def run_pilot(
         fewer, the result says how many more would help.
     test : callable
         ``test(index)`` returns the real outcome of the candidate at that position, as ``.iloc``
-        counts in pandas. NaN is a failed test, which is not good.
+        counts in pandas. NaN is a failed test, which is not good. Text such as ">10000" is a
+        bound, which is good only if all that it allows is good.
     threshold : float, optional
         An outcome this good or better is good. Leave it out if `test` returns True for good.
     alpha : float, optional
@@ -391,7 +417,8 @@ def run_pilot(
     tests : int
         The most calls of `test`.
     ids : array_like, optional
-        A label for each row's candidate. Of a candidate with several rows, one is used.
+        A label for each row's candidate. Each counts once, by its first row, so the claim is about
+        distinct candidates.
     confidence : float, default 0.95
         The least chance, over the data, that what is claimed is true.
     higher_is_better : bool or (bool, bool), default False
@@ -408,6 +435,7 @@ def run_pilot(
     See Also
     --------
     DesignedPilot : The same in rounds, for tests that are done by hand.
+    screen : For the hits in one library, where no selection will be repeated.
 
     Examples
     --------

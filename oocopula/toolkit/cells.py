@@ -1,235 +1,76 @@
-"""Numbers and verdicts as people and spreadsheets write them in a column of text.
+"""Numbers as people and spreadsheets write them in a column of text."""
 
-pyarrow imports pandas whenever it meets a Python value or is asked for a NumPy array, which would
-double the time of a short command. So columns cross over by `as_arrow` and `as_numpy` only.
-"""
-
-import array
 import contextlib
-import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from oocopula.toolkit.checks import Floats
 
+TEXT = pd.ArrowDtype(pa.string())
+Refusal = Callable[[Any, str], ValueError]  # the error about the cell at a position, for a reason
+
 # Words for no value, and spreadsheets' error cells in any language: #DIV/0!, #WERT!, Err:502.
-_MISSING = re.compile(
-    r"|n/?a|nan|nat|<na>|null|none|[-\u2013\u2014?]|#n/?[abdv]|#\D\S*[!?]|err:\d+"
-)
-_SAME = str.maketrans({"\u2212": "-", "\u2019": "'"})
-_PLAIN = r"[+-]?(?:\d+{mark}?\d*|{mark}\d+)(?:[eE][+-]?\d+)?"
-_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+(?:{mark}\d*)?"
-_DOUBTFUL = r"[+-]?[1-9]\d{{0,2}}{mark}\d{{3}}"  # a decimal, or thousands
+_MISSING = "(?i)^(?:|n/?a|na[nt]|<na>|null|none|[-\u2013\u2014?]|#n/?[abdv]|#\\D\\S*[!?]|err:\\d+)$"
 _NUMBER = {
-    mark: re.compile(f"{_PLAIN}|{_GROUPED}".format(mark=f"[{mark}]", group=group))
+    mark: f"(?i)^[-+\u2212]?(?:(?:\\d+[{mark}]?\\d*|[{mark}]\\d+)(?:e[-+\u2212]?\\d+)?"
+    f"|[1-9]\\d?\\d?(?:[{group} '\u2019]\\d\\d\\d)+(?:[{mark}]\\d*)?|inf|infinity|\u221e)$"
     for mark, group in (".,", ",.")
 }
-_YES_AND_NO = (
-    "true/false t/f 1/0 yes/no y/n pass/fail passed/failed success/failure good/bad ja/nein oui/non"
-    " wahr/falsch vrai/faux verdadero/falso verdadeiro/falso vero/falso waar/onwaar"
-)
-_VERDICTS = {
-    word: value
-    for pair in _YES_AND_NO.split()
-    for word, value in zip(pair.split("/"), (1.0, 0.0), strict=True)
-}
 
 
-class CellError(ValueError):
-    """The cell at `position` in its column cannot be read."""
-
-    def __init__(self, position: int | np.integer, reason: str) -> None:
-        super().__init__(reason)
-        self.position = int(position)
+def is_number(cell: str, marks: str = ".,") -> bool:
+    plain = unicodedata.normalize("NFKC", cell).strip()
+    return any(re.match(_NUMBER[mark], plain) for mark in marks)
 
 
-def as_arrow(cells: Sequence[str]) -> Any:
-    """Text as an Arrow array."""
-    encoded = [cell.encode() for cell in cells]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
-    return pa.StringArray.from_buffers(len(encoded), *buffers)
+def is_missing(cell: str) -> bool:
+    return bool(re.match(_MISSING, cell.strip()))
 
 
-def as_numpy(values: Any) -> np.ndarray:
-    """A read-only view of an Arrow array of numbers or flags that has no nulls."""
-    if pa.types.is_boolean(values.type):
-        return as_numpy(values.cast(pa.uint8())).view(bool)
-    return np.from_dlpack(values) if len(values) else np.empty(0, np.uint8)
+def usual_mark(cells: set[str], separator: str) -> str:
+    """The decimal mark of a file with these cells, or "" if that is in doubt."""
+    shown = {m for c in cells for m, other in (".,", ",.") if is_number(c, m) > is_number(c, other)}
+    if separator and len(shown) == 1:
+        return shown.pop()
+    return "." if separator in ("", ",") or (not shown and separator != ";") else ""
 
 
-def as_text(cells: Any) -> list[str]:
-    """The cells of an Arrow array as text."""
-    return [cell or "" for cell in cells.cast(pa.string()).to_pylist()]
+def as_floats(cells: pd.Series) -> Floats:
+    """Plain numbers with NaN for a blank, or else ArrowInvalid."""
+    present = cells.mask(cells == "") if cells.dtype == TEXT else cells
+    return np.require(pa.array(present).cast(pa.float64()), float, "W")
 
 
-def distinct(cells: Any) -> tuple[list[str], np.ndarray]:
-    """The different cells in order of appearance, and each cell's place among them."""
-    encoded = cells.dictionary_encode(null_encoding="encode")
-    return as_text(encoded.dictionary), as_numpy(encoded.indices)
+def read_numbers(cells: pd.Series, usual: str, by_hand: bool, refuse: Refusal) -> Floats:
+    """A column under the one decimal mark that fits all of its cells, with NaN for the missing.
 
-
-def read_cell(text: str, mark: str) -> float | None:
-    """The cell's number under this decimal mark: NaN if it is missing, None if it is no number."""
-    text = unicodedata.normalize("NFKC", text).strip().translate(_SAME).casefold()
-    if _MISSING.fullmatch(text):
-        return math.nan
-    if text.lstrip("+-") in {"inf", "infinity", "\u221e"}:
-        return -math.inf if text[0] == "-" else math.inf
-    if not _NUMBER[mark].fullmatch(text):
-        return None
-    return float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(mark, "."))
-
-
-def is_number(text: str) -> bool:
-    """Whether the cell holds a number, under either decimal mark."""
-    values = (read_cell(text, mark) for mark in ".,")
-    return any(value is not None and not math.isnan(value) for value in values)
-
-
-def is_missing(text: str) -> bool:
-    """Whether the cell is blank, an error, or a word for no value."""
-    value = read_cell(text, ".")
-    return value is not None and math.isnan(value)
-
-
-def is_verdict(text: str) -> bool:
-    """Whether the cell is a word for yes or no."""
-    return text.casefold() in _VERDICTS and not text.isdigit()
-
-
-def read_verdicts(cells: Any) -> Floats:
-    """1 for yes, 0 for no and NaN for a missing cell."""
-    words, places = distinct(cells)
-    for place, word in enumerate(words):
-        if word.casefold() not in _VERDICTS and not is_missing(word):
-            if is_number(word):  # then it is a column of numbers, and the word is the odd one out
-                place = next(i for i, other in enumerate(words) if is_verdict(other))
-                raise CellError(np.argmax(places == place), "is not a number")
-            raise CellError(np.argmax(places == place), "is neither a yes nor a no, as others are")
-    return np.array([_VERDICTS.get(word.casefold(), math.nan) for word in words])[places]
-
-
-def marks_shown(cells: Any) -> set[str]:
-    """The decimal marks that some of these cells show beyond doubt."""
-    column = NumberColumn()
-    column.add(cells.filter(_matching(cells, _PLAIN.format(mark="[.,]"))))
-    return set(column.shown)
-
-
-class NumberColumn:
-    """Reads a column block by block, under the one decimal mark that fits all of its cells.
-
-    A cell such as "1,013" is in doubt. It is read as a decimal, and `finish` corrects it if
-    another cell has shown that its mark separates thousands.
+    If both fit, as with "1,013", the cells must have the file's `usual` mark. Among small decimals
+    that were entered `by_hand`, such a cell is as likely a slip as it is thousands.
     """
-
-    def __init__(self, *, points_are_decimal: bool = False) -> None:
-        self.shown: dict[str, int] = {}  # the first position at which each mark is surely decimal
-        self.doubtful: dict[str, list[np.ndarray]] = {}  # the positions in doubt, by mark
-        self.error: CellError | None = None
-        self._points_are_decimal = points_are_decimal
-        self._values = array.array("d")  # grows in place, where joining blocks would take double
-
-    def add(self, cells: Any) -> None:
-        """Read the next cells. After a cell that is no number, only `error` is of use."""
-        if self.error is None and len(cells):
-            try:
-                self._values.frombytes(self._read(cells).data.cast("B"))
-            except CellError as error:
-                self.error = error
-
-    def unsettled(self) -> set[str]:
-        """The marks that are in doubt because no cell of the column shows its decimal mark."""
-        return set() if self.shown else set(self.doubtful)
-
-    def provisional(self) -> Floats:
-        """The numbers so far, with every cell in doubt read as a decimal."""
-        return np.frombuffer(self._values)
-
-    def finish(self, likely_mark: str | None) -> Floats:
-        """The numbers. Cells that stay in doubt are decimals if they have the `likely_mark`."""
-        if self.error:
-            raise self.error
-        if len(self.shown) > 1:
-            position = max(self.shown.values())
-            raise CellError(position, "has a different decimal mark from the other cells")
-        values = self.provisional()
-        for mark, blocks in self.doubtful.items():
-            positions = np.concatenate(blocks)
-            if self.shown and mark not in self.shown:
-                values[positions] = np.round(1000 * values[positions])
-            elif not self.shown and mark != likely_mark:
-                value = values[positions[0]]
-                raise CellError(
-                    positions[0],
-                    f"could be {value:g} or {1000 * value:g}; "
-                    "save the column without thousands separators, or as xlsx",
-                )
-        return values
-
-    def _read(self, cells: Any) -> Floats:
-        if not pa.types.is_string(cells.type):
-            numbers = cells.cast(pa.float64(), safe=False)
-            values = np.full(len(cells), math.nan)
-            values[as_numpy(numbers.is_valid())] = as_numpy(numbers.drop_null())
-            return values
-        with contextlib.suppress(pa.ArrowInvalid):
-            return self._read_plain(cells)
-        values = np.empty(len(cells))
-        plain = _matching(cells, _PLAIN.format(mark="[.,]"))
-        ordinary = as_numpy(plain)
-        if not ordinary.all():
-            others = cells.filter(pc.invert(plain))
-            values[~ordinary] = self._read_unusual(others, np.flatnonzero(~ordinary))
-        if ordinary.any():
-            values[ordinary] = self._read_plain(cells.filter(plain), np.flatnonzero(ordinary))
-        return values
-
-    def _read_plain(self, cells: Any, places: np.ndarray | None = None) -> Floats:
-        """Digits with at most one mark, or else ArrowInvalid."""
-        characters = cells.buffers()[2].to_pybytes()
-        marks = [mark for mark in ".," if mark.encode() in characters]
-        pointed = pc.replace_substring(cells, ",", ".") if "," in marks else cells
-        values = as_numpy(pointed.cast(pa.float64()))
-        for mark in set(marks) - set(self.shown):
-            positions = len(self._values) + (np.arange(len(cells)) if places is None else places)
-            marked = as_numpy(pc.match_substring(cells, mark))
-            doubtful = as_numpy(_matching(cells, _DOUBTFUL.format(mark=f"[{mark}]")))
-            if mark == "." and self._points_are_decimal:
-                doubtful = np.zeros_like(doubtful)
-            if (sure := marked & ~doubtful).any():
-                self.shown[mark] = int(positions[sure.argmax()])
-            elif doubtful.any():
-                self.doubtful.setdefault(mark, []).append(positions[doubtful])
-        return values
-
-    def _read_unusual(self, cells: Any, places: np.ndarray) -> Floats:
-        """Missing values, thousands separators and typographic signs, each spelling once."""
-        spellings, which = distinct(cells)
-        positions = len(self._values) + places
-        firsts = positions[np.unique(which, return_index=True)[1]]
-        values, doubts = np.empty(len(spellings)), np.full(len(spellings), "")
-        for i, spelling in enumerate(spellings):
-            readings = {m: value for m in ".," if (value := read_cell(spelling, m)) is not None}
-            if not readings:
-                raise CellError(firsts[i], "is not a number")
-            mark = min(readings, key=lambda m: abs(readings[m]))
-            values[i] = readings[mark]
-            if len(readings) == 1:
-                self.shown.setdefault(mark, int(firsts[i]))
-            elif abs(values[i]) < max(map(abs, readings.values())):
-                doubts[i] = mark
-        for mark in set(doubts.tolist()) - {""}:
-            self.doubtful.setdefault(mark, []).append(positions[doubts[which] == mark])
-        return values[which]
-
-
-def _matching(cells: Any, pattern: str) -> Any:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+    with contextlib.suppress(pa.ArrowInvalid):
+        if usual == "." or (usual and not cells.str.contains(".", regex=False).any()):
+            return as_floats(cells if usual == "." else cells.str.replace(",", "."))
+    cells = cells.str.normalize("NFKC")
+    point, comma = (cells.str.contains(_NUMBER[mark]).to_numpy(bool) for mark in ".,")
+    if not (missing := cells[~(point | comma)].str.contains(_MISSING)).all():
+        raise refuse(missing.idxmin(), "is not a number")
+    shown = {m: at.argmax() for m, at in [(".", point > comma), (",", comma > point)] if at.any()}
+    if len(shown) > 1:
+        raise refuse(max(shown.values()), "has a different decimal mark from the other cells")
+    groups = ".,".replace(mark := next(iter(shown), usual), "")
+    digits = cells.where(point | comma, "").str.replace(f"[{groups} '\u2019]", "", regex=True)
+    for written, meant in (",", "."), ("\u2212", "-"), ("\u221e", "inf"):
+        digits = digits.str.replace(written, meant)
+    values = as_floats(digits)
+    doubt = point & comma & cells.str.contains(f"[{groups}]").to_numpy(bool)
+    is_slip = by_hand and (mark == "," or not (np.abs(values[~doubt]) >= 100).any())
+    if doubt.any() and (is_slip or not shown):
+        readings = f"{values[doubt][0] / 1000:g} or {values[doubt][0]:g}"
+        raise refuse(doubt.argmax(), f"could be {readings}; use one decimal mark and no other")
+    return values

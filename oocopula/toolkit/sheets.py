@@ -1,324 +1,222 @@
-"""The rows of a text, workbook or Parquet file, in blocks, so that few are in memory at once."""
+"""The rows of a text, workbook or Parquet file, and pandas frames of its columns."""
 
 import contextlib
 import csv
+import datetime
 import gzip
 import io
+import re
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice, tee
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import charset_normalizer
-import numpy as np
+import chardet
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from oocopula.toolkit.cells import as_arrow, as_text, is_missing, is_number
+from oocopula.toolkit import checks
+from oocopula.toolkit.cells import TEXT, is_missing, is_number
 
-MAX_BYTES = 20 * 2**30
-BLOCK = 2**20  # characters
-_SAMPLE = 2**20  # bytes from which the encoding is told
-_KEPT_IN_MEMORY = 2**25  # bytes; a larger file is opened again for each pass
-_TOP_ROWS, _TOP_CELLS = 100, 50_000
-# The last takes any bytes, so numbers are always read.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-
+MAX_ROWS, MAX_LINE, _BLOCK, _TOP = 10**8, 2**22, 2**21, 100
+_ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932"
+_NULLS = "", "NA", "N/A", "#N/A", "NULL"
 Row = Sequence[str]
+Wanted = dict[int, bool]  # the places of columns, and whether each is expected to be plain numbers
 
 
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows. `columns` holds Arrow arrays of those wanted; `row(i)` is a whole row."""
+class Sheet:
+    """One way to see a file as rows. This is a sheet of a workbook, which holds them all."""
 
-    columns: list[Any]
-    row: Callable[[int], Row]
-
-
-class Sheet(ABC):
-    """One way to see a file as rows: a sheet of a workbook, or text under one separator.
-
-    `name` is for messages, and `top` holds the first rows, among which the header is sought.
-    """
-
-    name: str
-    top: list[Row]
     separator = ""
-    first_row_number = 1
+    units: Row = ()
 
-    @abstractmethod
-    def blocks(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Block]:
-        """Every row after the first `skip`, empty ones included, under a header of this width."""
+    def __init__(self, path: Path, rows: list[Row], title: str = "") -> None:
+        self.path, self.title, self.top, self._rows = path, title, rows[:_TOP], rows
+        self.name = f"{path}, sheet {title!r}" if title else str(path)
 
-    def _block_of(self, rows: list[Row], number: int, width: int, wanted: Sequence[int]) -> Block:
-        for i, row in enumerate(rows):
-            if len(row) > width and "".join(row[width:]).strip():
-                raise ValueError(
-                    f"{self.name}, row {number + i}: it has {len(row)} cells but the header has "
-                    f"{width}; quote any cell that holds the separator"
-                )
-        cells = ([row[j].strip() if j < len(row) else "" for row in rows] for j in wanted)
-        return Block(list(map(as_arrow, cells)), rows.__getitem__)
+    def read(self, skip: int, width: int, wanted: Wanted) -> pd.DataFrame:
+        """The rows after `skip` that hold anything, by their numbers: text, or else floats."""
+        return self._frame(self._rows[skip:], skip + 1, width, wanted)
 
-
-def open_sheets(path: Path) -> list[Sheet]:
-    """The ways to see a file as rows, by its suffix. Hidden sheets are left out."""
-    file, suffix = _File(path), path.suffix.lower()
-    if suffix in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
-        return list(_worksheets(file))
-    if suffix in {".parquet", ".pq"}:
-        return [_Parquet(file)]
-    with file.open() as stream:
-        sample = stream.read(_SAMPLE) + stream.readline(_SAMPLE)
-    sample += b"\n" * (len(sample) % 2)  # whole UTF-16 characters
-    # Numbers hold no language to judge by, so only the shortest stretch of text is weighed, and
-    # the first encoding in which the whole sample is valid wins.
-    found = charset_normalizer.from_bytes(
-        sample,
-        cp_isolation=_ENCODINGS,
-        steps=1,
-        chunk_size=1,
-        threshold=10,
-        preemptive_behaviour=False,
-    ).best()
-    if found is None or "\0" in str(found)[:8]:
-        raise ValueError(f"{path} is not text; give it its own suffix, or save it as CSV UTF-8")
-    text = str(found)
-    return [_Text(file, found.encoding, mark) for mark in "\t;|," if mark in text or mark == "\t"]
-
-
-class _File:
-    """A file's bytes, which are the same each time that they are read."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self._version = path, self._version_of(path)
-        size = self._version[0]
-        if size > MAX_BYTES:
-            raise ValueError(f"{path} is over the limit of 20 GiB; pass its columns as arrays")
-        self._content = path.read_bytes() if size <= _KEPT_IN_MEMORY else None
-
-    @staticmethod
-    def _version_of(path: Path) -> tuple[int, int]:
-        status = path.stat()
-        return status.st_size, status.st_mtime_ns
-
-    @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
-        if self._content is None and self._version_of(self.path) != self._version:
-            raise ValueError(f"{self.path} changed while it was being read")
-        with self.path.open("rb") if self._content is None else io.BytesIO(self._content) as raw:
-            try:
-                yield gzip.open(raw) if self.path.suffix.lower() == ".gz" else raw  # noqa: SIM115
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise ValueError(f"{self.path} is not a whole gzip file: {error}") from None
-
-
-def _top(rows: Iterator[Row]) -> list[Row]:
-    top: list[Row] = []
-    cells = 0
-    with contextlib.suppress(csv.Error):  # under the wrong separator, a long line is one cell
-        for row in islice(rows, _TOP_ROWS):
-            top.append(row)
-            if (cells := cells + len(row)) > _TOP_CELLS and len(top) > 3:
-                break
-    return top
+    def _frame(self, rows: Iterable[Row], first: int, width: int, wanted: Wanted) -> pd.DataFrame:
+        cells = {}
+        for number, row in enumerate(rows, first):
+            if "".join(row[width:]).strip():
+                reason = f"it has {len(row)} cells but the header has {width}"
+                raise ValueError(f"{self.name}, row {number}: {reason}; quote any with a separator")
+            if "".join(row).strip():
+                cells[number] = [row[j].strip() if j < len(row) else "" for j in wanted]
+        return pd.DataFrame(list(cells.values()), pd.Index(list(cells), int), list(wanted), TEXT)
 
 
 class _Text(Sheet):
-    def __init__(self, file: _File, encoding: str, separator: str) -> None:
-        self.name, self.separator, self._file = str(file.path), separator, file
-        self._encoding = "utf-8-sig" if encoding == "utf_8" else encoding
+    def __init__(self, path: Path, content: bytes | None, encoding: str, separator: str) -> None:
+        self.separator, self._open = separator, partial(_open, path, content, encoding)
         self._split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-        with self._lines() as lines:
-            self.top = _top(self._split(lines))
+        super().__init__(path, [])
+        # Under the wrong separator, a long line is one cell that is over the csv module's limit.
+        with self._open() as stream, contextlib.suppress(csv.Error):
+            self.top.extend(islice(self._split(io.StringIO(self._block(stream))), _TOP))
 
-    @contextlib.contextmanager
-    def _lines(self) -> Iterator[IO[str]]:
-        with self._file.open() as raw, io.TextIOWrapper(raw, self._encoding, "replace") as lines:
-            yield lines
+    def _block(self, stream: Any) -> str:
+        text = stream.read(_BLOCK) + stream.readline(MAX_LINE)
+        if len(text) == _BLOCK + MAX_LINE:
+            raise ValueError(f"{self.name} has a line of over {MAX_LINE:,} characters")
+        return text
 
-    def blocks(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Block]:
-        with self._lines() as lines:
-            number = len(list(islice(self._split(lines), skip))) + 1
-            while text := lines.read(BLOCK) + lines.readline():
-                text = text if text.endswith("\n") else text + "\n"
-                block = self._regular(text, width, wanted)
-                if block is None:
-                    rows = list(self._irregular(text, lines, number, wanted))
-                    block = self._block_of(rows, number, width, wanted)
-                number += len(block.columns[0])
-                yield block
-
-    def _regular(self, text: str, width: int, wanted: Sequence[int]) -> Block | None:
-        """The block by pyarrow, if each of its lines is one row of the header's width."""
-        if '"' in text:
-            last = text[text.rfind("\n", 0, -1) + 1 :]
-            if f'{self.separator} "' in text or not self._quotes_close([last]):
-                return None
-        content, names = text.encode(), [str(j) for j in wanted]
+    def read(self, skip: int, width: int, wanted: Wanted) -> pd.DataFrame:
         try:
-            table = pyarrow.csv.read_csv(
+            return pd.concat(list(self._blocks(skip, width, wanted)) or [pd.DataFrame()])
+        except pa.ArrowInvalid:
+            return self.read(skip, width, dict.fromkeys(wanted, False))
+
+    def _blocks(self, skip: int, width: int, wanted: Wanted) -> Iterator[pd.DataFrame]:
+        floats = {j: "float64[pyarrow]" for j, plain in wanted.items() if plain}
+        with self._open() as stream:
+            first = len(list(islice(self._split(stream), skip))) + 1
+            while text := self._block(stream):
+                if text.isspace():
+                    first += text.count("\n")
+                elif (block := self._regular(text, width, wanted)) is not None:
+                    block.index, first = block.index + first, first + len(block)
+                    yield block
+                else:
+                    rows = list(self._irregular(text, stream, first))
+                    block, first = self._frame(rows, first, width, wanted), first + len(rows)
+                    yield block.replace(dict.fromkeys(floats, ""), None).astype(floats)
+                if first > MAX_ROWS + _TOP:
+                    raise ValueError(f"{self.name} is over the limit of {MAX_ROWS:,} rows")
+
+    def _regular(self, text: str, width: int, wanted: Wanted) -> pd.DataFrame | None:
+        """A block by Arrow's fast parser, if each line is a filled row of the header's width."""
+        content, names = text.encode().removesuffix(b"\n") + b"\n\n", list(map(str, range(width)))
+        types = {names[j]: pa.float64() if plain else pa.string() for j, plain in wanted.items()}
+        try:
+            table = read_csv(
                 pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(
-                    column_names=list(map(str, range(width))),
-                    use_threads=False,
-                    block_size=len(content) + 1,
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    include_columns=names,
-                    column_types=dict.fromkeys(names, pa.string()),
-                ),
+                ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+                ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                ConvertOptions(column_types=types, include_columns=list(types), null_values=_NULLS),
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")):
+        # An empty line was added, which a quotation that is still open takes in like any other.
+        if '"' in text and (len(table) != content.count(b"\n") or f'{self.separator} "' in text):
             return None
-        columns = [pa.concat_arrays(column.chunks) for column in table.columns]
-        if " " in text or not text.isascii() or (self.separator != "\t" and "\t" in text):
-            columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        lines = cache(lambda: text.split("\n"))
-        return Block(columns, lambda i: self._cells(lines()[i]))
+        block = table[:-1].to_pandas(types_mapper=pd.ArrowDtype)
+        has_blanks = all((c == "" if c.dtype == TEXT else c.isna()).any() for _, c in block.items())
+        if has_blanks and re.search(f'\n[{self.separator}" \t]*\n', f"\n{text}"):
+            return None
+        return block.set_axis(list(wanted), axis=1)
 
-    def _cells(self, line: str) -> Row:
-        try:
-            return next(self._split([line]))
-        except csv.Error:  # a cell over the csv module's limit of length
-            return line.split(self.separator)
-
-    def _irregular(
-        self, text: str, rest: IO[str], number: int, wanted: Sequence[int]
-    ) -> Iterator[Row]:
+    def _irregular(self, text: str, rest: Any, number: int) -> Iterator[Row]:
         """Rows that are short, long or on several lines. The last may run on into `rest`."""
-        spanned: list[str] = []
-
-        def lines() -> Iterator[str]:
-            for line in chain(io.StringIO(text), rest):
-                spanned.append(line)
-                yield line
-
-        reader, count = self._split(lines()), text.count("\n")
-        while reader.line_num < count:
-            try:
-                row = next(reader)
-            except csv.Error:
-                row = None
-            if row is None or (len(spanned) > 1 and self._swallows_rows(spanned, wanted)):
-                raise ValueError(
-                    f'{self.name}, row {number}: a quotation mark (") opens a cell that takes in'
-                    " the rows below it; remove the mark, or close the quotation"
-                )
-            spanned.clear()
-            number += 1
-            yield row
-
-    def _quotes_close(self, lines: list[str]) -> bool:
+        lines, copy = tee(chain(io.StringIO(text), iter(partial(rest.readline, MAX_LINE), "")))
+        reader, last = self._split(lines), text.count("\n", 0, -1)
         try:
-            list(self._split(lines, strict=True))
+            while (start := reader.line_num) <= last:
+                row, spanned = next(reader), list(islice(copy, reader.line_num - start))
+                if len(spanned) > 1:
+                    self._check_quotation(spanned)
+                number += 1
+                yield row
         except csv.Error:
-            return False
-        return True
+            raise ValueError(
+                f'{self.name}, row {number}: a quotation mark (") opens a cell that takes in the '
+                "rows below it; remove the mark, or close the quotation"
+            ) from None
 
-    def _swallows_rows(self, lines: list[str], wanted: Sequence[int]) -> bool:
-        """Whether a row on several lines is really several rows, joined by stray or ditto marks.
-
-        It is if its quotation never ends properly, or if a later line reads as its first does.
-        """
-        if not self._quotes_close(lines):
-            return True
-        first, *between, last = (line.split(self.separator) for line in lines)
-        if len(first) <= max(*wanted, 1):
-            return False
-        aligned = [cells for cells in between if len(cells) == len(first)]
-        if any('"' in a and '"' in b for a, b in zip(first, last, strict=False)):
-            aligned.append(last)  # the quotation closes in the column in which it opened
-        numeric = [j for j in wanted if is_number(first[j])]
-        if not numeric:
-            kinds = [[*map(is_number, cells)] for cells in (first, last)]
-            is_whole = len(first) == len(next(self._split(lines)))
-            return last in aligned and is_whole and kinds[0] == kinds[1]
-        return any(
-            all(j < len(cells) and (is_number(cells[j]) or is_missing(cells[j])) for j in numeric)
-            for cells in aligned
-        )
+    def _check_quotation(self, lines: list[str]) -> None:
+        """It must end, and may not start in a whole row and take in another like it."""
+        width = max(len(next(self._split(lines, strict=True))), 2)
+        first, *others = (line.split(self.separator) for line in lines)
+        for other in (cells for cells in others if len(cells) == len(first) >= width):
+            pairs = zip(first, other, strict=True)
+            if all(
+                is_number(a) == is_number(b) or is_missing(a) or is_missing(b) for a, b in pairs
+            ):
+                raise csv.Error
 
 
-def _worksheets(file: _File) -> Iterator[Sheet]:
+@contextlib.contextmanager
+def _open(path: Path, content: bytes | None, encoding: str) -> Iterator[Any]:
+    with path.open("rb") if content is None else io.BytesIO(content) as raw:
+        stream: Any = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+        try:
+            yield io.TextIOWrapper(stream, encoding, "replace")
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+
+
+class _Parquet(Sheet):
+    def __init__(self, path: Path) -> None:
+        from pyarrow.parquet import ParquetFile
+
+        try:
+            self._file = ParquetFile(path)
+        except pa.ArrowException as error:
+            raise ValueError(f"{path} is not a readable Parquet table: {error}") from None
+        super().__init__(path, [self._file.schema_arrow.names])
+        self.units = ["(s)" * pa.types.is_duration(kind) for kind in self._file.schema_arrow.types]
+
+    def read(self, skip: int, width: int, wanted: Wanted) -> pd.DataFrame:
+        columns = {j: self._column(j, plain) for j, plain in wanted.items()}
+        return pd.DataFrame(columns, pd.RangeIndex(1, self._file.metadata.num_rows + 1))
+
+    def _column(self, index: int, plain: bool) -> Any:
+        cells = self._file.read([self.top[0][index]])[0]
+        if self.units[index] or (plain and cells.type in (pa.float64(), pa.int64())):
+            return checks.floats(self.top[0][index], cells)
+        cells = pa.nulls(len(cells)) if pa.types.is_nested(cells.type) else cells
+        return pd.array(cells.cast(pa.string()).fill_null(""), TEXT)
+
+
+def open_sheets(path: Path) -> list[Sheet]:
+    """The ways to see a file as rows: its visible sheets, or its text under each separator."""
+    if path.suffix.lower() in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
+        return _worksheets(path)
+    if path.suffix.lower() in {".parquet", ".pq"}:
+        return [_Parquet(path)]
+    # A small file is kept, so that it may be a pipe, or change while its table is in use.
+    content = path.read_bytes() if path.stat().st_size < 2**25 else None
+    with _open(path, content, "latin-1") as stream:
+        sample = (stream.read(_BLOCK) + stream.readline(_BLOCK)).encode("latin-1")
+    # Digits and English would drown the few words that show the encoding.
+    words = [] if sample.isascii() else re.findall(rb"[A-Za-z\x80-\xff]+", sample)
+    foreign = b" ".join(word for word in dict.fromkeys(words) if not word.isascii())
+    encoding = chardet.detect(foreign, include_encodings=_ENCODINGS)["encoding"] or "cp1252"
+    if "\0" in sample[:16].decode(encoding, "replace"):
+        raise ValueError(f"{path} is not text; give it its own suffix, or save it as CSV UTF-8")
+    return [_Text(path, content, encoding, separator) for separator in "\t;|,"]
+
+
+def _worksheets(path: Path) -> list[Sheet]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        with file.open() as stream:
-            book = CalamineWorkbook.from_filelike(stream)
-        for sheet in book.sheets_metadata:
-            if sheet.visible == SheetVisibleEnum.Visible:
-                cells = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
-                yield _Worksheet(f"{file.path}, sheet {sheet.name!r}", cells)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        return [Sheet(path, list(_rows(page)), page.name) for page in pages]
     except CalamineError as error:
-        raise ValueError(f"{file.path} is not a readable workbook: {error}") from None
+        raise ValueError(f"{path} is not a readable workbook: {error}") from None
 
 
-class _Worksheet(Sheet):
-    def __init__(self, name: str, cells: Any) -> None:
-        self.name = name
-        self._values = partial(cells.to_python, skip_empty_area=False, preserve_errors=True)
-        self.top = _top(tuple(map(_shown, row)) for row in self._values(nrows=_TOP_ROWS))
-        self._rows: list[Row] = []
-
-    def blocks(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Block]:
-        self._rows = self._rows or [tuple(map(_shown, row)) for row in self._values()]
-        if rows := self._rows[skip:]:
-            yield self._block_of(rows, skip + 1, width, wanted)
+def _rows(page: Any) -> Iterator[Row]:
+    margin = [""] * (page.start or (0, 0))[1]
+    for row in page.iter_rows(preserve_errors=True):
+        yield (*margin, *map(_shown, row)) if row.count("") < len(row) else ()
 
 
 def _shown(cell: Any) -> str:
     """A workbook's cell as a CSV file would hold it."""
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+    if isinstance(cell, bool | float):
+        return str(cell).upper().removesuffix(".0")
+    if isinstance(cell, datetime.date) and cell.year == 1900:  # a clock that is past 24 hours
+        leap_day = cell.month > 2  # which 1900 has in a spreadsheet
+        return str(pd.Timestamp(cell) - pd.Timestamp(1899, 12, 31 - leap_day))
     return str(getattr(cell, "value", cell))  # an error's value is its text, such as #DIV/0!
-
-
-class _Parquet(Sheet):
-    first_row_number = 0  # the names take no row
-
-    def __init__(self, file: _File) -> None:
-        self.name, self._file = str(file.path), file
-        with self._open() as table:
-            self.top = [table.schema_arrow.names]
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[Any]:
-        from pyarrow.parquet import ParquetFile
-
-        with self._file.open() as stream:
-            try:
-                yield ParquetFile(stream, pre_buffer=False)
-            except (pa.ArrowException, OSError) as error:
-                raise ValueError(f"{self.name} is not a readable Parquet table: {error}") from None
-
-    def blocks(self, skip: int, width: int, wanted: Sequence[int]) -> Iterator[Block]:
-        names = [self.top[0][j] for j in wanted]
-        with self._open() as table:
-            for batch in table.iter_batches(columns=names, use_threads=False):
-                columns = [_readable(batch.column(name)) for name in names]
-                # Parquet has no spacer rows: a row of nulls is a row of missing values.
-                yield Block(columns, lambda _: ["null"])
-
-
-def _readable(column: Any) -> Any:
-    """Doubles and whole numbers as they are, durations in seconds, and all else as text."""
-    if pa.types.is_duration(column.type):
-        return pc.divide(
-            column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9
-        )
-    if pa.types.is_float64(column.type) or pa.types.is_integer(column.type):
-        return column
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return as_arrow(as_text(text)) if text.null_count else text

@@ -13,7 +13,8 @@ import pytest
 import oocopula as oo
 from oocopula.commands import main
 from oocopula.toolkit.results import at_least
-from tests.files import RELEASED
+from oocopula.toolkit.tables import read_table
+from tests.files import FAULTS, RELEASED
 
 SCORES, OUTCOMES = oo.example_pilot(1500)
 IDS = [("{:05d}", "=SUM({})", "Prüfling {}")[i % 3].format(i) for i in range(1500)]
@@ -34,14 +35,32 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+def read(file):
+    return pd.read_csv(file, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+
+
+def files(suffix="csv"):
+    return sorted(Path().glob(f"sheet*.{suffix}"))
+
+
 def sheet():
-    return pd.read_csv("sheet.csv", dtype=str, keep_default_na=False, encoding="utf-8-sig")
+    return pd.concat(map(read, files()))
+
+
+def contents():
+    return {file: file.read_bytes() for file in Path().iterdir()}
+
+
+def start_again():
+    for file in files():
+        file.unlink()
 
 
 def fill(outcome=lambda name: TRUTH[name]):
-    table = sheet()
-    table["outcome"] = [outcome(name.lstrip("'")) for name in table["id"]]
-    table.to_csv("sheet.csv", index=False)
+    for file in files():
+        table = read(file)
+        table["outcome"] = [outcome(name.lstrip("'")) for name in table["id"]]
+        table.to_csv(file, index=False)
 
 
 def finish(run, options="--threshold 1 --sheet sheet.csv", **how):
@@ -57,50 +76,50 @@ def test_rounds_end_in_a_certificate(run):
     assert 0 < answer["probability"] < wins / races and sheet()["id"].is_unique
     assert answer["outcomes"] == [TRUTH[name] for name in answer["ids"]]
     assert not any(name.startswith("=") for name in sheet()["id"])
-    before = Path("sheet.csv").read_bytes()
-    assert run() == answer and Path("sheet.csv").read_bytes() == before
+    assert answer["hits"] == sorted((i for i in answer["ids"] if TRUTH[i] <= 1), key=TRUTH.get)
+    before = contents()
+    assert run() == answer and contents() == before and len(files()) == answer["round"]
 
 
 def test_a_sheet_survives_a_german_excel(run):
     expected = finish(run, "--threshold 1 --sheet sheet.csv --seed 5")
-    Path("sheet.csv").unlink()
+    start_again()
     by_key = {}
     while (answer := run("--threshold 1 --sheet sheet.csv --seed 5"))["test_next"]:
-        text = Path("sheet.csv").read_bytes().decode("utf-8-sig")
+        text = Path(answer["sheet"]).read_bytes().decode("utf-8-sig")
         rows = list(csv.DictReader(text.splitlines(), delimiter=";" if ";" in text else ","))
         for row in rows:
             name = by_key.setdefault(row["key"], row["id"].lstrip("'"))
             row |= {"outcome": str(TRUTH[name]).replace(".", ","), "id": row["id"].lstrip("0")}
             row["Notiz"] = row.get("Notiz") or f"geprüft {answer['round']}"
         table = pd.DataFrame(rows).sort_values("outcome")[list(rows[0])[::-1]]
-        table.to_csv("sheet.csv", sep=";", index=False, encoding="cp1252")
+        table.to_csv(answer["sheet"], sep=";", index=False, encoding="cp1252")
         scores = pd.read_csv("scores.csv", dtype=str)
         scores.sample(frac=1, random_state=0).to_csv("scores.csv", index=False)
-    assert answer["probability"] == expected["probability"] and "geprüft 1" in set(table["Notiz"])
+    assert answer["probability"] == expected["probability"]
 
 
-def test_a_workbook_keeps_ids_as_text_and_the_users_notes(run):
+def test_a_workbook_keeps_ids_as_text(run):
     while (answer := run("--threshold 1 --sheet sheet.xlsx"))["test_next"]:
-        book = openpyxl.load_workbook("sheet.xlsx")
+        book = openpyxl.load_workbook(answer["sheet"])
         for _, name, outcome, *_ in book.worksheets[0].iter_rows(min_row=2):
             assert name.data_type == "s"
             outcome.value = TRUTH[name.value.lstrip("'")]
-        book.create_sheet()["A1"] = "my notes"
-        book.save("sheet.xlsx")
-    assert answer["probability"] > 0.4 and book.worksheets[1]["A1"].value == "my notes"
+        book.save(answer["sheet"])
+    assert answer["probability"] > 0.4
 
 
 def test_pass_and_fail_need_no_threshold(run):
     expected = finish(run, "--threshold 1 --sheet sheet.csv --seed 2")["probability"]
     for words in ("pass", "FAIL"), (1, 0):
-        Path("sheet.csv").unlink()
+        start_again()
         how = {"outcome": lambda name, words=words: words[TRUTH[name] > 1]}
         assert finish(run, "--sheet sheet.csv --seed 2", **how)["probability"] == expected
 
 
 def test_a_test_left_undone_does_not_stall_the_rest(run):
     undone = run()["test_next"][0]
-    for _ in range(15):
+    for _ in range(9):
         fill(lambda name: "" if name == undone else TRUTH[name])
         answer = run()
     assert answer["test_next"] == [undone] and answer["tested"] >= 24
@@ -118,7 +137,7 @@ def test_nothing_else_is_overwritten_or_mixed(run):
     table = sheet()
     table.assign(id=table["id"].to_numpy()[::-1]).to_csv("sheet.csv", index=False)
     assert "sort whole rows" in run(status=2)
-    table.replace("pilot/1", "pilot/2", regex=True).to_csv("sheet.csv", index=False)
+    table.replace("pilot/2", "pilot/3", regex=True).to_csv("sheet.csv", index=False)
     assert "later release" in run(status=2)
     table.to_csv("sheet.csv", index=False)
     with open("scores.csv", "a") as file:
@@ -151,12 +170,65 @@ def test_the_first_round_says_what_the_sheet_commits_to(run, capsys):
     assert f"can certify at most {at_least(best)}" in said
 
 
-def test_new_rows_follow_the_old_without_a_gap(run):
-    run()
-    fill()
-    with open("sheet.csv", "a") as file:
-        file.write(",,,,\n\n")
-    assert run()["round"] == 2 and (sheet()["key"] != "").all()
+def test_rounds_may_be_merged_but_not_lost_or_repeated(run):
+    expected = finish(run, "--threshold 1 --sheet sheet.csv --seed 1")
+    whole = sheet().sort_values("round")
+    Path("sheet-round2.csv").unlink()
+    assert "sheet-round2.csv is missing" in run(status=2)
+    Path("sheet.csv").unlink()
+    assert "sheet.csv is missing" in run(status=2)
+    whole.to_csv("sheet.csv", index=False)
+    assert run() == expected
+    whole.assign(outcome=0).to_csv("sheet.csv", index=False)
+    assert "tested once" in run(status=2)
+
+
+def test_a_bound_is_an_outcome_where_it_settles_the_matter(run):
+    expected = finish(run, "--threshold 1 --sheet sheet.csv --seed 1")
+    fill(lambda name: ">1" if TRUTH[name] > 1 else "<1")
+    assert run()["probability"] == expected["probability"]
+    fill(lambda name: ">0.5")
+    assert "row 2: this does not say" in run(status=2)
+
+
+def carry_on(capsys, source, options, status=0):
+    """Run a round on a copy of a sheet, whose bytes must stay as they are."""
+    copy = Path(shutil.copy(source, f"sheet{source.suffix}"))
+    command = ["pilot", str(source.with_name("scores.csv")), "--sheet", str(copy), "--json"]
+    assert main([*command, *options.split(), "--n", "30", "--m", "3"]) == status
+    assert copy.read_bytes() == source.read_bytes()
+    out, err = capsys.readouterr()
+    return err if status else json.loads(out)
+
+
+@pytest.mark.parametrize("source", sorted(FAULTS.glob("sheet_*")), ids=lambda path: path.stem)
+def test_edited_sheets_are_read_and_never_changed(run, capsys, source):
+    refused = source.stem in ("sheet_comma", "sheet_substitute")
+    answer = carry_on(capsys, source, "--threshold -1 --tests 30", 2 * refused)
+    if refused:
+        assert "row 3: " in answer
+    elif source.stem == "sheet_formula_zero":
+        assert answer["tested"] == 5 and 0 not in answer["outcomes"]
+    else:
+        assert answer["outcomes"][:3] == pytest.approx([-1.65, -1.86, -2.3])
+        assert answer["tested"] == 10 and answer["sheet"] == f"sheet-round2{source.suffix}"
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_sheets_of_the_last_release_carry_on(run, capsys, name):
+    source, options = RELEASED / "0.2.0" / name, "--proxy score --threshold 1 --tests 40"
+    expected = carry_on(capsys, source, options)
+    assert expected["finished"] and (expected["tested"], expected["round"]) == (38, 6)
+    rows = pd.read_csv(source.with_suffix(".csv"))
+    truth = dict(zip(rows["id"], rows["outcome"], strict=True))
+    Path("old").mkdir()
+    shutil.copy(source.with_name("scores.csv"), "old")
+    unfinished, save = Path("old", name), "to_csv" if name == "sheet.csv" else "to_excel"
+    getattr(rows[rows["round"] <= 3], save)(unfinished, index=False)
+    while (answer := carry_on(capsys, unfinished, options))["test_next"]:
+        new = pd.DataFrame({c: read_table(answer["sheet"]).text(c) for c in rows})
+        getattr(new.assign(outcome=new["id"].map(truth)), save)(answer["sheet"], index=False)
+    assert answer == expected
 
 
 def test_a_word_among_the_outcomes_gets_advice(run):

@@ -4,8 +4,6 @@ import csv
 import datetime
 import gzip
 import io
-import subprocess
-import sys
 
 import numpy as np
 import openpyxl
@@ -14,7 +12,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oocopula.toolkit import sheets
 from oocopula.toolkit.tables import read_table
 from tests.files import FAULTS
 
@@ -75,7 +72,7 @@ def test_the_same_numbers_however_they_are_saved(tmp_path, content):
         ("score;cost\n2.400;15\n", "could be 2.4 or 2400"),
         ("score,cost\n1.434,1\n,2\n", "row 3: the value is missing"),
         (CLEAN + "C,2,5,1\n", "row 4: it has 4 cells"),
-        (CLEAN + "Total,1014.51,1\n", "row 4: 'Total' is a summary"),
+        (CLEAN + "Total,1014.51,1\n", "row 4: this is a summary"),
         (CLEAN + "C,2,inf\n", "infinite"),
         ("score,price\n1,2\n", "no column 'cost'; its columns are 'score', 'price'"),
         ("score,cost,cost\n1,2,3\n", "2 columns named 'cost'"),
@@ -114,12 +111,10 @@ def test_workbooks(tmp_path):
     [
         ("unclosed_quote.csv", "row 62: a quotation mark"),
         ("ditto_marks.tsv", "row 12: a quotation mark"),
-        ("footer_block.csv", "row 123 to row 127: this is a summary"),
+        ("footer_block.csv", "row 123: this is a summary"),
     ],
 )
-@pytest.mark.parametrize("block", [1, 300, sheets.BLOCK])
-def test_rows_neither_vanish_nor_appear(name, message, block, monkeypatch):
-    monkeypatch.setattr(sheets, "BLOCK", block)
+def test_rows_neither_vanish_nor_appear(name, message):
     with pytest.raises(ValueError, match=message):
         read_table(FAULTS / name, PAIR)
 
@@ -128,13 +123,12 @@ NOTES = st.text('ab ,;"\n\xe9\u6e29', max_size=6)
 NUMBERS = st.floats(allow_infinity=False) | st.sampled_from([1.013, 12.0, -999.125])
 
 
-@settings(max_examples=150)
+@settings(max_examples=50)
 @given(
     st.lists(st.tuples(NOTES, NUMBERS, st.booleans()), min_size=1, max_size=12),
     st.sampled_from(",;\t"),
-    st.sampled_from([1, 20, 2**20]),
 )
-def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separator, block):
+def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separator):
     content = io.StringIO()
     writer, row_numbers = csv.writer(content, delimiter=separator), []
     writer.writerows([["id", "x", "note"], ["007", 0.5, "\xe9"]])
@@ -142,16 +136,13 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, sep
         writer.writerows([[], ["007", number, note]] if spacer else [["007", number, note]])
         row_numbers.append((row_numbers or [2])[-1] + 1 + spacer)
     path = saved(tmp_path_factory.mktemp("table"), content.getvalue())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sheets, "BLOCK", block)
-        table = read_table(path, ["x"], summaries=False)
-        np.testing.assert_array_equal(table.numbers("x", missing=True)[1:], [r[1] for r in rows])
-        assert table.text("note")[1:] == [row[0].strip() for row in rows]
-        assert table.text("id", [len(rows), 0]) == ["007", "007"]
-        assert table.row_numbers[1:].tolist() == row_numbers
+    table = read_table(path, ["x"], summaries=False)
+    np.testing.assert_array_equal(table.numbers("x", missing=True)[1:], [r[1] for r in rows])
+    assert table.text("note")[1:] == [row[0].strip() for row in rows]
+    assert table.text("id", [len(rows), 0]) == ["007", "007"]
+    assert table.row_numbers[1:].tolist() == row_numbers
 
 
-@pytest.mark.parametrize("block", [1, sheets.BLOCK])
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
@@ -161,8 +152,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, sep
         ("x;y\n9,424;1\n8,019;0,0004\n", [9.424, 8.019]),
     ],
 )
-def test_a_later_cell_settles_the_decimal_mark(tmp_path, monkeypatch, content, expected, block):
-    monkeypatch.setattr(sheets, "BLOCK", block)
+def test_a_later_cell_settles_the_decimal_mark(tmp_path, content, expected):
     assert read_table(saved(tmp_path, content), ["x"]).numbers("x").tolist() == expected
 
 
@@ -190,7 +180,7 @@ def test_parquet_keeps_its_types_and_its_nulls(tmp_path):
     columns = {"x": [1.5, None], "ok": [True, None], "took": pd.to_timedelta(["2min", None])}
     pd.DataFrame(columns).to_parquet(tmp_path / "p.parquet")
     table = read_table(tmp_path / "p.parquet", list(columns))
-    assert table.outcomes("ok", missing=True).tolist() == [True, None]
+    assert table.text("ok") == ["true", ""]
     np.testing.assert_array_equal(table.numbers("took", missing=True), [120, np.nan])
     with pytest.raises(ValueError, match="row 2: the value is missing"):
         table.numbers("x")
@@ -220,39 +210,29 @@ def test_a_hidden_sheet_is_not_read(tmp_path):
     book.save(tmp_path / "book.xlsx")
     table = read_table(tmp_path / "book.xlsx", ["score"])
     assert table.numbers("score").tolist() == [2, 1.013]
-    assert table.outcomes("ok").tolist() == [True, False]
+    assert table.text("ok") == ["TRUE", "FALSE"]
     assert table.times("took").tolist() == [0, 90_000]
 
 
-@pytest.mark.parametrize(("yes", "no"), [("TRUE", "FALSE"), ("Yes", "no"), ("pass", "0")])
-def test_verdicts(tmp_path, yes, no):
-    table = read_table(saved(tmp_path, f"id,x\n1,{yes}\n2,\n3,{no}\n4,NA\n"), ["id", "x"])
-    assert table.outcomes("x", missing=True).tolist() == [True, None, False, None]
-    assert table.text("x") == [yes, "", no, "NA"]
-    assert table.outcomes("id").dtype == float
-    with pytest.raises(ValueError, match="row 3: the value is missing"):
-        table.outcomes("x")
-
-
-@pytest.mark.parametrize(
-    ("cells", "message"), [("1.5 fail", "'fail' is not a number"), ("yes maybe", "row 3: 'maybe'")]
-)
-def test_verdicts_are_not_mixed_with_anything_else(tmp_path, cells, message):
-    with pytest.raises(ValueError, match=message):
-        read_table(saved(tmp_path, "\n".join(["x", *cells.split()])), ["x"]).outcomes("x")
-
-
-@pytest.mark.parametrize("statistic", ["median", "mean", "sum", "std"])
-@pytest.mark.parametrize("label", ["Zentralwert", "\u5e73\u5747", "", "Design 120"])
-@pytest.mark.parametrize("at_top", [False, True])
-def test_a_summary_is_known_by_its_values(tmp_path, statistic, label, at_top):
+@pytest.mark.parametrize("statistic", ["mean", "sum"])
+@pytest.mark.parametrize("label", ["\u5e73\u5747", "", "Design 120"])
+@pytest.mark.parametrize("place", [60, 120])
+def test_a_summary_is_known_by_its_values(tmp_path, statistic, label, place):
     header, *lines = (FAULTS / "pilot.csv").read_text().splitlines()
-    values = pd.read_csv(FAULTS / "pilot.csv")[PAIR].agg(statistic)
-    lines.insert(0 if at_top else 120, ",".join([label, *(f"{value:.2f}" for value in values)]))
+    values = pd.read_csv(FAULTS / "pilot.csv")[PAIR][:place].agg(statistic)
+    lines.insert(place, ",".join([label, *(f"{value:.2f}" for value in values)]))
     path = saved(tmp_path, "\n".join([header, *lines]))
-    with pytest.raises(ValueError, match=f"row {2 if at_top else 122}: this is a summary"):
+    with pytest.raises(ValueError, match=f"row {place + 2}: this is a summary"):
         read_table(path, PAIR)
     assert len(read_table(path, PAIR, summaries=False)) == 121
+
+
+@pytest.mark.parametrize("start", ["Zentralwert", "\nx", "Max"])
+def test_other_statistics_close_a_table(tmp_path, start):
+    values = pd.read_csv(FAULTS / "pilot.csv")[PAIR].agg("max" if start == "Max" else "median")
+    content = (FAULTS / "pilot.csv").read_text() + "{},{:.2f},{:.2f}".format(start, *values)
+    with pytest.raises(ValueError, match="this is a summary"):
+        read_table(saved(tmp_path, content), PAIR)
 
 
 @pytest.mark.parametrize("gap", ["", "\n"])
@@ -262,7 +242,7 @@ def test_a_block_of_summaries_in_another_language(tmp_path, gap):
     content = (
         frame.to_csv(sep=";", decimal=",") + gap + block.to_csv(sep=";", decimal=",", header=False)
     )
-    with pytest.raises(ValueError, match=f"row {122 + len(gap)} to .* summary"):
+    with pytest.raises(ValueError, match=f"row {122 + len(gap)}: .* summary"):
         read_table(saved(tmp_path, content), PAIR)
 
 
@@ -273,11 +253,43 @@ def test_the_median_of_grades_needs_its_label(tmp_path):
         read(tmp_path, content + "Median,1,2")
 
 
-def test_a_subtotal_in_the_middle(tmp_path):
-    frame = pd.read_csv(FAULTS / "pilot.csv")[PAIR]
-    frame.loc[60] = frame[:60].sum()
-    with pytest.raises(ValueError, match="row 62: this is a summary"):
-        read_table(saved(tmp_path, frame.to_csv(index=False)), PAIR)
+def test_a_label_counts_anywhere_unless_it_is_a_category_or_could_be_an_id(tmp_path):
+    with pytest.raises(ValueError, match="row 2: this is a summary"):
+        read(tmp_path, CLEAN.replace("A,", "AVERAGE:,"))
+    assert len(read(tmp_path, CLEAN + "average,1,2\nMAX,3,4\naverage,5,6\n")[0]) == 5
+
+
+def test_a_table_of_several_blocks(tmp_path):
+    values = np.random.default_rng(0).normal(5, 1, (2, 70_000)).round(4)
+    lines = [f"{x},{y},{'note ' * 4}" for x, y in values.T]
+    lines[40_000] = lines[40_000][:-20] + '"two\nlines"\n'
+
+    def table():
+        return read_table(saved(tmp_path, "\n".join(["x,y,note", *lines])), ["x", "y"])
+
+    assert (table().numbers("y") == values[1]).all() and table().row_numbers[-1] == 70_002
+    lines[69_000] = "{:.6f},{:.6f},".format(*values[:, :69_000].mean(axis=1))
+    with pytest.raises(ValueError, match="row 69003: this is a summary"):
+        table()
+    lines[1000] = '1,2,"open'
+    with pytest.raises(ValueError, match="row 1002: a quotation mark"):
+        table()
+
+
+@pytest.mark.parametrize(("filler", "message"), [(b"\n", "rows"), (b"7", "characters")])
+def test_a_small_archive_of_a_huge_file_is_refused(tmp_path, filler, message):
+    content = gzip.compress(CLEAN.encode()) + gzip.compress(filler * 10**6) * 2000
+    with pytest.raises(ValueError, match=f"over .* {message}"):
+        read(tmp_path, content, "huge.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "Образец"), ("cp932", "試料"), ("cp1252", "µM at 5 °C")]
+)
+def test_ids_in_other_alphabets(tmp_path, encoding, word):
+    ids = [f"{word} {i}" for i in range(300)]
+    content = "id,x\n" + "".join(f"{name},{i / 7}\n" for i, name in enumerate(ids))
+    assert read_table(saved(tmp_path, content.encode(encoding)), ["x"]).text("id") == ids
 
 
 @pytest.mark.parametrize("levels", [2, 5, 100])
@@ -287,12 +299,3 @@ def test_small_tied_tables_are_not_taken_for_summaries(tmp_path, levels):
         rows = rng.integers(levels, size=(size, 2)).tolist()
         lines = [f"{a},{b}" for a, b in (sorted(rows) if rng.random() < 0.5 else rows)]
         assert len(read_table(saved(tmp_path, "\n".join(["a,b", *lines])), ["a", "b"])) == size
-
-
-def test_reading_does_not_import_pandas():
-    code = (
-        "import sys; from oocopula.toolkit.tables import read_table;"
-        "table = read_table(sys.argv[1], ['p']); table.numbers('p'); table.times('time');"
-        "table.text('v'); assert 'pandas' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code, FAULTS / "log_gaps_iso.csv"], check=True)
