@@ -102,9 +102,7 @@ def direction(arguments: argparse.Namespace) -> tuple[bool, bool]:
 
 def fill_in_example(arguments: argparse.Namespace, example: dict[str, Any]) -> None:
     """Give a simulated run the options that the user left out."""
-    other_goal = any(
-        getattr(arguments, goal, None) is not None for goal in ("alpha", "probability")
-    )
+    other_goal = any(vars(arguments).get(goal) is not None for goal in ("alpha", "probability"))
     for option, value in example.items():
         if getattr(arguments, option) is None and not (option == "threshold" and other_goal):
             setattr(arguments, option, min(value, arguments.n) if option == "m" else value)

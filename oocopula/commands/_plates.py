@@ -103,9 +103,8 @@ def _earlier_rows(arguments: argparse.Namespace, library: _Library) -> Iterator[
         if column is None and not Path(path).samefile(arguments.library):
             raise ValueError(f"{path} needs a column {library.column or 'id'!r} of ids")
         names = table.text(column) if column else read_ids(table, None)
-        for i, (name, outcome) in enumerate(
-            zip(names, told(table, arguments.outcome), strict=True)
-        ):
+        outcomes = told(table, arguments.outcome)
+        for i, (name, outcome) in enumerate(zip(names, outcomes, strict=True)):
             if outcome is not None:
                 if (key := keys.get(name, keys.get(name.removeprefix("'")))) is None:
                     raise table.refusal(str(column), i, f"is not in {arguments.library}")

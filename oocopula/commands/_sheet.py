@@ -137,14 +137,11 @@ class Sheets:
                 raise table.refusal("key", i, "is not as it was written; restore or delete the row")
         for i in np.unique(table.text("design"), return_index=True)[1]:
             self._check_design(table, i)
-        cells = zip(
-            keys, _cells(table, "id"), table.text("round"), told(table, "outcome"), strict=True
-        )
-        for i, (key, shown, written, outcome) in enumerate(cells):
-            row = Row(
-                int(written) if written.isdecimal() else number, int(key[1:]), outcome, table, i
-            )
-            self._check_id(row, shown)
+        ids, rounds = _cells(table, "id").tolist(), table.text("round")
+        for i, outcome in enumerate(told(table, "outcome")):
+            its_round = int(rounds[i]) if rounds[i].isdecimal() else number
+            row = Row(its_round, int(keys[i][1:]), outcome, table, i)
+            self._check_id(row, ids[i])
             yield row
 
     def _design_in(self, table: Table, position: int) -> dict[str, str]:

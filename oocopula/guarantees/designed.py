@@ -366,7 +366,7 @@ class DesignedPilot:
             notes.append("In place of more races, tests go to the best-scored of one sample.")
         if failed := int(np.isnan(outcomes).sum()):
             notes.append(
-                f"Tests that failed or gave no verdict count as not good: {failed:,} of them."
+                f"Tests that gave a loose bound or no number count as not good: {failed:,} of them."
             )
         if outcomes.size and race.alpha is None and not (GOOD in verdicts and BAD in verdicts):
             notes.append(all_or_none(race, GOOD in verdicts, outcomes[np.isfinite(outcomes)]))

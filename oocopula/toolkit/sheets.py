@@ -201,15 +201,14 @@ def _worksheets(path: Path) -> list[Sheet]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        return [Sheet(path, list(_rows(page)), page.name) for page in pages]
+        return [Sheet(path, _rows(page), page.name) for page in pages]
     except CalamineError as error:
         raise ValueError(f"{path} is not a readable workbook: {error}") from None
 
 
-def _rows(page: Any) -> Iterator[Row]:
-    margin = [""] * (page.start or (0, 0))[1]
-    for row in page.iter_rows(preserve_errors=True):
-        yield (*margin, *map(_shown, row)) if row.count("") < len(row) else ()
+def _rows(page: Any) -> list[Row]:
+    margin, rows = [""] * (page.start or (0, 0))[1], page.iter_rows(preserve_errors=True)
+    return [(*margin, *map(_shown, row)) if row.count("") < len(row) else () for row in rows]
 
 
 def _shown(cell: Any) -> str:

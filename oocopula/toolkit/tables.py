@@ -38,7 +38,7 @@ class Table:
         self._mark = usual_mark({c for row in self._top for c in row[:_SAMPLED]}, sheet.separator)
         self._read = partial(sheet.read, skip, len(self.header))
         label = next((j for j, name in enumerate(self.header) if name and sheet.title), 0)
-        wanted = [j for j, key in enumerate(self._keys) if key in keys or not keys][:_SAMPLED]
+        wanted = [j for j, key in enumerate(self._keys) if key in (keys or self._keys[:_SAMPLED])]
         numeric = [j for j in wanted if all(is_number(c) or is_missing(c) for c in self.sample(j))]
         frame = self._read({j: j in numeric and self._mark == "." for j in {label, *wanted}})
         self.row_numbers = frame.index
@@ -132,10 +132,7 @@ class Table:
 
 
 def read_table(path: FilePath, columns: Sequence[str] = (), *, summaries: bool = True) -> Table:
-    """The table under the row that names most of the `columns`. Others cost a second pass.
-
-    A row of totals, means or the like is refused, unless `summaries` is False.
-    """
+    """The table that has most of the `columns`. `summaries`: whether to refuse a row of totals."""
     sheets, keys = open_sheets(Path(path)), set(map(column_key, columns))
     headers = [_find_header(sheet.top or [()], keys) for sheet in sheets]
     if not any(any(score) for score, _ in headers):
