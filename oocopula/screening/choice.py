@@ -8,10 +8,11 @@ from oocopula.screening.model import Model, evenly
 from oocopula.toolkit.checks import Floats
 
 _MOST_MIXES = 16
-# In a large library the model itself is evaluated at this many candidates beyond those wanted.
-_CONTENDERS = 5000
+# The model itself is evaluated at twice the number wanted, one candidate in 200, and this many.
+_CONTENDERS = 700
 # Its quadratic sketch is fitted at this many, and has products among this many scores.
-_SKETCH_POINTS, _SKETCH_PRODUCTS = 1500, 16
+_SKETCH_POINTS, _SKETCH_PRODUCTS = 500, 16
+_RANKED_IN_FULL = 1000
 
 
 def opening(
@@ -36,8 +37,8 @@ def most_promising(
     """The best `count` of those `free`, in order, by the model's mean less so many deviations."""
     if model is None:
         return library.lowest(library.points @ library.consensus, free, count)
-    if library.size > 2 * (count + _CONTENDERS):
-        contenders = library.lowest(_sketch(library, model, deviations), free, count + _CONTENDERS)
+    if library.size > 2 * (enough := 2 * count + _CONTENDERS + library.size // 200):
+        contenders = library.lowest(_sketch(library, model, deviations), free, enough)
     else:
         contenders = np.flatnonzero(free)
     values, among = np.zeros(library.size), np.zeros(library.size, bool)
@@ -48,9 +49,9 @@ def most_promising(
 
 def ranking(library: Library, model: Model | None, free: np.ndarray) -> np.ndarray:
     """All those `free`, best first. Far down a large library, the order is that of the sketch."""
-    if model is None or library.size <= 4 * _CONTENDERS:
+    if model is None or library.size <= 5 * _RANKED_IN_FULL:
         return most_promising(library, model, free, library.size)
-    head, rest = most_promising(library, model, free, _CONTENDERS), free.copy()
+    head, rest = most_promising(library, model, free, _RANKED_IN_FULL), free.copy()
     rest[head] = False
     return np.append(head, library.lowest(_sketch(library, model, 0.0), rest, library.size))
 

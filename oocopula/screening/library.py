@@ -27,14 +27,13 @@ class Library:
         self.size, width = table.shape
         self.signs = _signs(higher_is_better, width)
         self.points = np.zeros(table.shape, order="F")
-        scale = NormalScale(self.size)
-        for column, sign, normal in zip(table.T, self.signs, self.points.T, strict=True):
-            signed = sign * column
-            present = ~np.isnan(signed)
-            if present.all():
-                normal[:] = scale.scores(signed)
-            elif present.any():
-                normal[present] = NormalScale(present.sum()).scores(signed[present])
+        missing, whole = np.isnan(table, order="F"), NormalScale(self.size)
+        for j, absent in enumerate(missing.T):
+            scale = NormalScale(np.count_nonzero(~absent)) if absent.any() else whole
+            if not absent.all():
+                self.points[:, j][~absent] = scale.scores(self.signs[j] * table[:, j][~absent])
+        if missing.any():
+            _fill(self.points, missing)
         spread = self.points.sum(axis=1).std()
         # The slopes that give the mean of the scores a variance of 1, unless they cancel out.
         self.consensus = np.full(width, 1 / max(spread, 1.0))
@@ -67,6 +66,16 @@ class NormalScale:
         ends = run_ends(values[order])
         result[order] = np.repeat(self.mean(ends[:-1], ends[1:]), np.diff(ends))
         return result
+
+
+def _fill(points: Floats, missing: np.ndarray) -> None:
+    """Move each missing score from 0 to about its mean given the candidate's other scores."""
+    present = (~missing).astype(np.float32)
+    variances, axes = np.linalg.eigh(points.T @ points / np.maximum(present.T @ present, 1))
+    # Covariances from different pairs need not fit together, and scores may repeat each other.
+    precision = axes / (variances.clip(0) + 0.1) @ axes.T
+    for j in np.tile(np.flatnonzero(missing.any(axis=0)), 3):  # three sweeps of Gauss-Seidel
+        points[:, j] -= missing[:, j] * (points @ precision[j]) / precision[j, j]
 
 
 def _read(scores: Any) -> tuple[list[str], Floats]:
