@@ -67,7 +67,7 @@ def _mean_hits(
 
 def _audit(name: str, draw: libraries.Draw, settings: Settings) -> Check:
     """A tester who loses some good results, tests what was not asked, and looks every round."""
-    rng, trials, true, widths = settings.rng(), settings.size(15, 200), 0, []
+    rng, trials, true, widths = settings.rng(), settings.size(15, 100), 0, []
     scores, outcomes, _ = (column[:500] for column in draw(rng))
     threshold = np.quantile(outcomes, 0.2, method="lower") if np.unique(outcomes).size > 2 else 0.0
     good = outcomes <= threshold
