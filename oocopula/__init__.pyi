@@ -33,6 +33,7 @@ from .exact.probability import success_probability as success_probability
 from .exact.simulation import simulate as simulate
 from .fitting.bayesian import fit_bayes as fit_bayes
 from .fitting.estimates import estimate as estimate
+from .fitting.outcomes import best_outcome as best_outcome
 from .fitting.selection import Fit as Fit
 from .fitting.selection import fit as fit
 from .fitting.shortfall import estimate_nu as estimate_nu

@@ -20,7 +20,9 @@ def register(subparsers: Any) -> None:
         "--probability", type=float, help="or find the threshold that is met with this probability"
     )
     parser.add_argument("--groups", metavar="COLUMN", help="race within one new such group")
-    parser.add_argument("--id", metavar="COLUMN", help="names candidates that fill several rows")
+    parser.add_argument(
+        "--id", metavar="COLUMN", help="count each such candidate once, by its first row"
+    )
     parser.add_argument(
         "--grid", action="store_true", help="one bound for many sizes, up to --n and --m"
     )
@@ -38,7 +40,7 @@ def register(subparsers: Any) -> None:
         help="with --assume gaussian: our inequalities, or the published ones",
     )
 
-    summary = "which candidates to test, with a guarantee"
+    summary = "which new candidates to test, with a guarantee; for one library, use screen"
     parser = add_command(subparsers, "shortlist", summary, shortlist, plot=True)
     _pairs.add_pilot(parser, optional=False)
     parser.add_argument("candidates", metavar="CANDIDATES", help="a file with the proxy column")
@@ -81,6 +83,7 @@ def shortlist(arguments: argparse.Namespace) -> Any:
     import numpy as np
 
     from oocopula.commands._answers import Together
+    from oocopula.guarantees.shortlisting import own_left_out
     from oocopula.toolkit.results import paragraphs, text_table
     from oocopula.toolkit.tables import read_table
 
@@ -95,9 +98,7 @@ def shortlist(arguments: argparse.Namespace) -> Any:
         given["ids"] = _pairs.labels(pilot_table, arguments.id)
         new = np.delete(new, _already_tested(given, table, arguments.id, scores))
         if new.size < scores.size:
-            notes.append(
-                f"{scores.size - new.size:,} candidates are the pilot's own, and are left out."
-            )
+            notes.append(own_left_out(scores.size - new.size))
     names = "threshold", "alpha", "m", "k", "probability", "top", "confidence"
     options = {name: getattr(arguments, name) for name in names}
     result = oo.shortlist(**given, candidates=scores[new], **options)
@@ -124,7 +125,9 @@ def _already_tested(pilot: dict[str, Any], table: Any, id_column: str, scores: A
     """
     import numpy as np
 
-    known = ~np.isnan(np.ma.filled(np.ma.asarray(pilot["outcome"], float), np.nan))
+    from oocopula.toolkit import checks
+
+    known = ~np.isnan(checks.floats("outcome", pilot["outcome"]))
     tested = {(pilot["ids"][i], pilot["proxy"][i]) for i in np.flatnonzero(known)}
     if not (suspects := np.flatnonzero(np.isin(scores, pilot["proxy"][known]))).size:
         return []

@@ -9,12 +9,21 @@ from oocopula.toolkit.commands import add_command
 
 
 def register(subparsers: Any) -> None:
-    summary = "estimate the success probability from a pilot file, assuming no family of copulas"
-    _add_question(add_command(subparsers, "estimate", summary, estimate), n=True)
+    summary = "estimate the success probability at one n or several, assuming no family of copulas"
+    parser = add_command(subparsers, "estimate", summary, estimate, plot=True)
+    _add_question(parser)
+    parser.add_argument(
+        "--n",
+        type=_options.count,
+        nargs="+",
+        help="candidates scored; give several to compare them (default: 1, 2, 4, ...)",
+    )
+    parser.add_argument("--groups", metavar="COLUMN", help="race within one new such group")
 
     summary = "fit and test copulas; with --n, estimate the success probability"
     parser = add_command(subparsers, "fit", summary, fit, plot=True)
-    _add_question(parser, n=False)
+    _add_question(parser)
+    parser.add_argument("--n", type=_options.count, help="candidates scored")
     parser.add_argument(
         "--family",
         type=str.lower,
@@ -25,9 +34,27 @@ def register(subparsers: Any) -> None:
 
 
 def estimate(arguments: argparse.Namespace) -> Any:
-    given = _pilot(arguments)
-    _pairs.require_goal(arguments, given["outcome"])
-    return oo.estimate(**given, **_options.question(arguments))
+    from oocopula.data.direction import is_zero_or_one
+    from oocopula.toolkit import checks
+
+    given = _pilot(arguments, arguments.groups)
+    if not is_zero_or_one(checks.floats("outcome", given["outcome"])):
+        _pairs.require_goal(arguments, given["outcome"])
+    sizes = arguments.n or _doubling(arguments.m, given)
+    given |= _options.question(arguments)
+    given["n"] = sizes if len(sizes) > 1 or arguments.plot else sizes[0]
+    return oo.estimate(**given)
+
+
+def _doubling(m: int, given: dict[str, Any]) -> list[int]:
+    """From m up to the size of a typical group, or to a tenth of a pilot without groups."""
+    from collections import Counter
+    from statistics import median_low
+
+    groups = given.get("groups")
+    last = median_low(Counter(groups).values()) if groups else len(given["proxy"]) // 10
+    sizes = {m, last, *(2**power for power in range(last.bit_length()))}
+    return sorted(n for n in sizes if n >= m)
 
 
 def fit(arguments: argparse.Namespace) -> Any:
@@ -43,13 +70,17 @@ def fit(arguments: argparse.Namespace) -> Any:
     return Together(result, {"estimate": estimate}, f"{result}\n{estimate}")
 
 
-def _add_question(parser: argparse.ArgumentParser, *, n: bool) -> None:
+def _add_question(parser: argparse.ArgumentParser) -> None:
     _pairs.add_pilot(parser, optional=True)
-    _options.add_question(parser, n=n)
-    parser.add_argument("--id", metavar="COLUMN", help="names the candidates, if some are repeated")
+    _options.add_race(parser, n=None)
+    _options.add_goal(parser)
+    parser.add_argument(
+        "--id", metavar="COLUMN", help="count each such candidate once, by its first row"
+    )
 
 
-def _pilot(arguments: argparse.Namespace) -> dict[str, Any]:
-    table = _pairs.pilot_table(arguments, arguments.id)
-    ids = _pairs.labels(table, arguments.id) if arguments.id else None
-    return _pairs.pilot(arguments, table) | {"ids": ids}
+def _pilot(arguments: argparse.Namespace, groups: str | None = None) -> dict[str, Any]:
+    table = _pairs.pilot_table(arguments, arguments.id, groups)
+    columns = {"ids": arguments.id, "groups": groups}
+    labels = {name: _pairs.labels(table, column) for name, column in columns.items() if column}
+    return _pairs.pilot(arguments, table) | labels

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from oocopula.toolkit.conversion import as_array, is_missing
 from oocopula.toolkit.results import in_full
 
 Direction = bool | tuple[bool, bool]
@@ -34,13 +35,13 @@ def good_means(threshold: float, sign: float) -> str:
 
 def is_boolean(outcome: Any) -> bool:
     """Whether an outcome, or a column of them, is True and False. Some may be missing."""
-    # NumPy would turn a list of booleans with a NaN into numbers.
-    values = np.asarray(outcome, object if isinstance(outcome, list | tuple) else None)
+    values = as_array(outcome)
     if values.dtype.kind != "O":
         return values.dtype.kind == "b"
-    flags = (isinstance(value, bool | np.bool_) for value in values.flat if not _is_missing(value))
+    flags = (isinstance(value, bool | np.bool_) for value in values.flat if not is_missing(value))
     return next(flags, False) and all(flags)
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or value != value
+def is_zero_or_one(outcome: np.ndarray) -> bool:
+    """Whether every outcome that is not missing is 0 or 1."""
+    return bool(np.all((outcome == 0) | (outcome == 1) | np.isnan(outcome)))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oocopula.data.pilot import pairs
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
 from oocopula.toolkit.jit import kernel
@@ -97,7 +98,8 @@ class RunningKendall:
             Tau-a after each of them.
         """
         same_rows(proxy=proxy, outcome=outcome)
-        batch = pairs(np.atleast_1d(proxy), np.atleast_1d(outcome), False)
+        z, x = checks.floats("proxy", proxy), checks.floats("outcome", outcome)
+        batch = pairs(np.atleast_1d(z), np.atleast_1d(x), False)
         start, stop = self.size, self.size + batch[0].size
         if stop > self._pairs.shape[1]:
             self._pairs = np.hstack([self._pairs, np.empty((2, stop))])

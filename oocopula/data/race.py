@@ -9,6 +9,7 @@ from scipy import special
 from oocopula.data.direction import Direction, good_means, is_boolean, is_good, signs
 from oocopula.exact import arguments
 from oocopula.toolkit import checks
+from oocopula.toolkit.conversion import as_array
 from oocopula.toolkit.results import at_least, format_number
 
 
@@ -50,6 +51,12 @@ class Race:
 
     def success(self, share: Any) -> Any:
         """The chance of a win if each pick is good with probability `share`, independently."""
+        # The first two cases are the same as the last, at a fraction of its cost.
+        if self.m == 1:
+            return share
+        if self.k == 1:
+            with np.errstate(divide="ignore"):
+                return -np.expm1(self.m * np.log1p(-share))
         return special.betainc(self.k, self.bad_to_lose, share)
 
     @property
@@ -71,11 +78,10 @@ class Race:
     def __str__(self) -> str:
         return f"of {format_number(self.n)} new candidates, {self.win()}"
 
-    def guarantee(self, probability: float, confidence: float, *, in_group: bool = False) -> str:
+    def guarantee(self, probability: float, confidence: float, population: str = "") -> str:
         """The claim that the race is won with this probability, rounded so that it stays true."""
-        where = "in a new group, " if in_group else ""
         return (
-            f"With {at_least(confidence)} confidence: {where}{self} with probability at least "
+            f"With {at_least(confidence)} confidence: {population}{self} with probability at least "
             f"{at_least(probability)}."
         )
 
@@ -113,6 +119,14 @@ def describe_race(
         )
     alpha = None if alpha is None else checks.fraction("alpha", alpha)
     return Race(n, m, k, threshold, alpha, direction)
+
+
+def whole_numbers(name: str, values: Any, most: int | None = None) -> tuple[int, ...]:
+    """One size or several, each from 1 to `most`."""
+    numbers = tuple(checks.whole(name, value, 1, most) for value in as_array(values).flat)
+    if not numbers:
+        raise ValueError(f"{name} is empty")
+    return numbers
 
 
 def outcome_direction(

@@ -31,21 +31,23 @@ from oocopula.fitting.extrapolation import (
 )
 from oocopula.fitting.goodness import Goodness
 from oocopula.fitting.likelihood import Likelihood
+from oocopula.fitting.plots import plot_posterior
 from oocopula.fitting.ranks import Ranks
 from oocopula.fitting.selection import fit
 from oocopula.numerics.search import int_from_log
 from oocopula.toolkit import checks
 from oocopula.toolkit.bayes import Convergence, import_pymc, sample_posterior
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
-from oocopula.toolkit.results import HIDDEN, Result, format_number, paragraphs, text_table
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, format_number, paragraphs, text_table
 
 _NODES = (14, 9)  # in tau, and in 1 / df
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BayesianFit(Result):
+class BayesianFit(Result, Tabular):
     """The posterior of one family's dependence, and of what follows from it.
+
+    Its table is the summary, with a row for each variable.
 
     Attributes
     ----------
@@ -61,6 +63,8 @@ class BayesianFit(Result):
         The estimate of p at the n given. Its interval assumes no family.
     at_sample_size : Estimate or None
         The same at the posterior median of the n that reaches 1 - delta, as a check on that n.
+    notes : tuple of str
+        As in `Fit`.
     posterior : InferenceData or DataTree
         ArviZ's draws. `p` assumes no family. `tau`, `df`, `p_if_family` and `log10_n` hold only if
         the family is right, and `log10_n` is infinite where no n reaches 1 - delta. `alpha` is the
@@ -73,7 +77,10 @@ class BayesianFit(Result):
     goodness: Goodness
     estimate: Estimate | None
     at_sample_size: Estimate | None
+    notes: tuple[str, ...]
     posterior: Any = field(metadata=HIDDEN)
+
+    _index = "variable"
 
     def __str__(self) -> str:
         rows = [
@@ -95,18 +102,14 @@ class BayesianFit(Result):
             check,
             str(self.goodness),
             str(self.convergence),
+            *(note for note in self.notes if not (self.estimate and note in self.estimate.notes)),
         )
 
-    def to_frame(self) -> Any:
-        """The summary as a pandas table, with a row for each variable.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas
-
-        return pandas.DataFrame(self.summary, ["2.5%", "median", "97.5%"]).T
+    def _columns(self) -> dict[str, Any]:
+        points = zip(
+            ("2.5%", "median", "97.5%"), zip(*self.summary.values(), strict=True), strict=True
+        )
+        return {"variable": list(self.summary), **dict(points)}
 
     def plot(self, ax: Any = None) -> Any:
         """Plot a histogram of each variable.
@@ -120,12 +123,7 @@ class BayesianFit(Result):
         -------
         ndarray of Axes
         """
-        ax = np.ravel(axes(ax, rows=len(self.summary)))
-        for each, name in zip(ax, self.summary, strict=True):
-            draws = self.posterior["posterior"][name].values.ravel()
-            each.hist(draws[np.isfinite(draws)], bins=40)
-            each.set(xlabel=name, ylabel="draws")
-        return ax
+        return plot_posterior(ax, self.posterior["posterior"], list(self.summary))
 
 
 def fit_bayes(
@@ -174,7 +172,7 @@ def fit_bayes(
     missing : {"error", "fail"}
         Whether a missing outcome is refused, or counts as a failure.
     ids : array_like, optional
-        A label for each row's candidate, if some fill several rows. One row of each is used.
+        A label for each row's candidate. Each counts once, by its first row, as in `certify`.
     seed : int or Generator, optional
         Makes the draws repeatable.
 
@@ -231,7 +229,14 @@ def fit_bayes(
         sized = dataclasses.replace(race, n=median)
         at_sample_size = estimate_race(ranks.pilot, sized, 0.95, rng)
     return BayesianFit(
-        family_name(best), summary, convergence, fitted.goodness, estimate, at_sample_size, data
+        family_name(best),
+        summary,
+        convergence,
+        fitted.goodness,
+        estimate,
+        at_sample_size,
+        fitted.notes,
+        data,
     )
 
 

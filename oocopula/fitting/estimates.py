@@ -1,33 +1,26 @@
 """An estimate of p from a pilot, with an interval that assumes no family."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oocopula.data.direction import Direction, is_good
-from oocopula.data.path import ranked_path
+from oocopula.data.direction import Direction, is_zero_or_one, signs
 from oocopula.data.pilot import Missing, Pilot, read_pilot
-from oocopula.data.population import Population
-from oocopula.data.race import Race, describe_race
-from oocopula.fitting import bootstrap
+from oocopula.data.race import Race, describe_race, whole_numbers
+from oocopula.fitting import notes
+from oocopula.fitting.curve import EstimateCurve, estimate_curve
+from oocopula.fitting.intervals import checked_confidence, own_threshold, success_draws, summary
 from oocopula.toolkit import checks
+from oocopula.toolkit.censoring import censored
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.results import (
-    HIDDEN,
-    PrintableInt,
-    Result,
-    at_least,
-    format_number,
-    paragraphs,
-)
+from oocopula.toolkit.conversion import as_array
+from oocopula.toolkit.results import HIDDEN, PrintableInt, Result, at_least, paragraphs
 from oocopula.toolkit.seeds import root_seed
 
-MAX_CONFIDENCE = 0.999
-_IN_EACH_TAIL = 50  # draws
 _WIDE = 0.3
-_ENOUGH = 100  # pairs in the region selected
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +60,7 @@ class Estimate(Result):
     Attributes
     ----------
     estimate : float
-        The best single guess.
+        The best single guess, or NaN where the data give none.
     interval : tuple of float
         An interval for p that assumes no family of copulas.
     observed : float
@@ -80,6 +73,8 @@ class Estimate(Result):
         The share of candidates that is good: as given, or else as in the pilot.
     pairs : int
         The size of the pilot, N.
+    groups : int or None
+        How many groups it has.
     pairs_selected : float
         N m / n, the number of pilot pairs that score as well as the race's picks do.
     notes : tuple of str
@@ -99,21 +94,30 @@ class Estimate(Result):
     k: int
     alpha: float
     pairs: int
+    groups: int | None
     pairs_selected: float
     notes: tuple[str, ...]
     race: Race = field(metadata=HIDDEN)
+    population: str = field(metadata=HIDDEN)
     draws: Floats = field(metadata=HIDDEN, compare=False)
     if_family: FamilyEstimate | None = None
 
     def __str__(self) -> str:
         low, high = self.interval
         fitted = self.if_family and self.if_family.estimate == self.estimate
-        source = " by the fitted copula" if fitted else ""
+        headline = f"ESTIMATE, not a guarantee: p = {self.estimate:.4g}"
+        if fitted:
+            headline += " by the fitted copula"
+        pairs = f"{self.pairs:,} pairs"
+        seen = f" Races resampled from the {pairs} succeed at a rate of {self.observed:.3g}."
+        if math.isnan(self.estimate):
+            headline, seen = "NO ESTIMATE: too much of p rests on what the pilot has not seen", ""
+        elif self.groups:
+            seen = f" The pilot has {pairs} in {self.groups:,} groups."
         return paragraphs(
-            f"ESTIMATE, not a guarantee: p = {self.estimate:.4g}{source}. Assuming no family of "
-            f"copulas, the {at_least(self.confidence)} interval is {low:g} to {high:g}.",
-            f"p is the chance that, {self.race}. Races resampled from the {self.pairs:,} pairs "
-            f"succeed at a rate of {self.observed:.3g}.",
+            f"{headline}. Assuming no family of copulas, the {at_least(self.confidence)} interval "
+            f"is {low:g} to {high:g}.",
+            f"p is the chance that, {self.population}{self.race}.{seen}",
             *self.notes,
             str(self.if_family or ""),
         )
@@ -125,15 +129,16 @@ def estimate(
     *,
     threshold: float | None = None,
     alpha: float | None = None,
-    n: int,
+    n: int | Sequence[int] | np.ndarray,
     m: int = 1,
     k: int = 1,
+    groups: ArrayLike | None = None,
     confidence: float = 0.95,
     higher_is_better: Direction = False,
     missing: Missing = "error",
     ids: ArrayLike | None = None,
     seed: checks.Seed = 0,
-) -> Estimate:
+) -> Estimate | EstimateCurve:
     """Estimate the chance that at least k of the m best-scored of n candidates are good.
 
     Nothing is assumed about how the proxy and the outcome are related. Where the pilot has few
@@ -147,10 +152,15 @@ def estimate(
     threshold : float, optional
         An outcome this good or better is good.
     alpha : float, optional
-        In place of `threshold`: the best share alpha of all outcomes is good. Boolean outcomes
-        need neither, as True is good.
-    n, m, k : int
-        The numbers of candidates scored, of best-scored ones tested, and of good ones needed.
+        In place of `threshold`: the best share alpha of all outcomes is good. Outcomes of True
+        and False, or of 1 and 0, need neither, as True or 1 is good.
+    n : int or sequence of int
+        The number of candidates scored. Give several, up to 2,500, to compare them.
+    m, k : int
+        The numbers of best-scored candidates tested, and of good ones needed.
+    groups : array_like, optional
+        A label for each row, such as its prompt. The race is then among n candidates of one new
+        group, and only the groups need be independent. n is at most the size of the largest.
     confidence : float
         The interval's nominal coverage, at most 0.999.
     higher_is_better : bool or pair of bool
@@ -158,14 +168,15 @@ def estimate(
     missing : {"error", "fail"}
         Whether a missing outcome is refused, or counts as a failure.
     ids : array_like, optional
-        A label for each row's candidate, if some fill several rows. One row of each is used.
+        A label for each row's candidate. Each counts once, by its first row, as in `certify`.
     seed : int or Generator
-        Drives the bootstrap. Ties are averaged over, and the order of the rows never matters.
+        Drives the bootstrap. Ties are averaged over.
 
     Returns
     -------
-    Estimate
-        With `estimate` and `interval`.
+    Estimate or EstimateCurve
+        With `estimate` and `interval`. For several n they are arrays, the intervals hold together,
+        and `best_n` lists each n that is not shown to be worse than another.
 
     Examples
     --------
@@ -177,81 +188,61 @@ def estimate(
 
     The pilot says nothing of the best in a million:
 
-    >>> oo.estimate(proxy, outcome, threshold=1, n=10**6).interval
-    (0.0, 1.0)
+    >>> result = oo.estimate(proxy, outcome, threshold=1, n=10**6)
+    >>> result.estimate, result.interval
+    (nan, (0.0, 1.0))
+
+    In 100 groups of 20, scoring them all beats scoring a few:
+
+    >>> groups = [i // 20 for i in range(2000)]
+    >>> oo.estimate(proxy, outcome, threshold=1, n=[1, 4, 20], groups=groups).best_n
+    (20,)
     """
+    if threshold is None and alpha is None and is_zero_or_one(censored("outcome", outcome).values):
+        threshold, higher_is_better = 1, (signs(higher_is_better)[0] < 0, True)
+    several = as_array(n).ndim > 0
+    sizes = whole_numbers("n", n, 10**18 if several else None)
     race = describe_race(
-        outcome, threshold=threshold, alpha=alpha, n=n, m=m, k=k, higher_is_better=higher_is_better
+        outcome,
+        threshold=threshold,
+        alpha=alpha,
+        n=min(sizes),
+        m=m,
+        k=k,
+        higher_is_better=higher_is_better,
     )
-    pilot = read_pilot(proxy, outcome, race, missing, seed := root_seed(seed), ids)
+    pilot = read_pilot(proxy, outcome, race, missing, seed := root_seed(seed), ids, groups)
+    if several:
+        return estimate_curve(pilot, race, sizes, confidence, seed)
     return estimate_race(pilot, race, confidence, seed)
 
 
 def estimate_race(pilot: Pilot, race: Race, confidence: float, seed: checks.Seed) -> Estimate:
-    """`estimate`, for a checked pilot."""
-    if pilot.untested and race.alpha is not None:
-        raise ValueError("only the best-scored have an outcome, so give a threshold, not alpha")
-    confidence = checks.fraction("confidence", confidence)
-    tail = (1 - checks.real("confidence", confidence, 0, MAX_CONFIDENCE)) / 2
-    count = max(2000, round(_IN_EACH_TAIL / tail))
-    proxy, outcome, rng = pilot.proxy, pilot.outcome, checks.generator(seed)
-    draws = bootstrap.success_draws(proxy, outcome, race, count, rng)
-    if pilot.untested:
-        hoped = outcome.copy()
-        hoped[_untested(pilot)] = -np.inf
-        draws[1] = bootstrap.success_draws(proxy, hoped, race, count, rng)[1]
-    # Outward to four decimals, which is finer than the draws' own noise.
-    low = math.floor(1e4 * np.quantile(draws[0], tail)) / 1e4
-    high = min(1.0, math.ceil(1e4 * np.quantile(draws[1], 1 - tail)) / 1e4)
-
-    good = good_pairs(outcome, race)
-    selected = proxy.size * race.m / race.n
-    notes = pilot.hints(race, ranked_path(good, pilot.ends))
-    if race.alpha and good.mean() > 1.2 * race.alpha + 1 / good.size:
-        notes.append(f"Outcomes tie at the threshold, so that {good.mean():.1%} of pairs are good.")
-    if pilot.untested:
-        notes.append("For the interval's upper end, those without an outcome count as good.")
-    if high - low > _WIDE and selected <= pilot.size - pilot.untested:
-        notes.append(_why_wide(proxy.size, selected, race))
+    """`estimate`, for a checked pilot and one n."""
+    confidence, threshold = checked_confidence(confidence), own_threshold(pilot, race)
+    draws = success_draws(pilot, race, (race.n,), np.array([threshold]), confidence, seed)
+    point, low, high = (value.item() for value in summary(draws, confidence))
+    path = pilot.path(threshold)
+    remarks = notes.on_pilot(pilot, race, path, race.n)
+    if high - low > _WIDE:
+        remarks += notes.why_wide(pilot, race)
+    if pilot.all_rows:
+        by_row = estimate_race(pilot.all_rows, race, confidence, seed)
+        remarks += notes.other_reading("p", point, by_row.estimate, by_row.interval)
     return Estimate(
-        estimate=float(np.median(draws, axis=1).mean().clip(low, high)),
+        estimate=point,
         interval=(low, high),
-        observed=Population(proxy, good).success_probability(race.n, race.m, k=race.k),
+        observed=draws.observed.item(),
         confidence=confidence,
         n=PrintableInt(race.n),
         m=race.m,
         k=race.k,
-        alpha=race.alpha or float(good.mean()),
-        pairs=proxy.size,
-        pairs_selected=selected,
-        notes=tuple(notes),
+        alpha=race.alpha or float(path.good[-1] / pilot.size),
+        pairs=pilot.size,
+        groups=pilot.groups,
+        pairs_selected=pilot.size * race.m / race.n,
+        notes=tuple(remarks),
         race=race,
-        draws=draws,
-    )
-
-
-def good_pairs(outcome: Floats, race: Race) -> np.ndarray:
-    """Which of the pilot's signed outcomes are good. For `alpha`, the pilot sets the threshold."""
-    if race.alpha is None:
-        return race.is_good(outcome)
-    return is_good(outcome, np.quantile(outcome, race.alpha, method="inverted_cdf"))
-
-
-def _untested(pilot: Pilot) -> np.ndarray:
-    """Which pairs lack an outcome: the worst-scored of those whose outcome is held as infinite."""
-    return np.flatnonzero(pilot.outcome == np.inf)[-pilot.untested :]
-
-
-def _why_wide(size: int, selected: float, race: Race) -> str:
-    if selected >= _ENOUGH:
-        return (
-            f"The interval is wide because p turns sharply on the share of picks that is good, "
-            f"and only about {selected:,.0f} of the pairs score as well as the picks do."
-        )
-    seen = "has not seen" if selected < 1 else "has seen little of"
-    return (
-        f"The interval is wide because the pilot {seen} the region selected. The picks come from "
-        f"the best {race.m:,} in {format_number(race.n)} scores, where {size:,} pairs hold about "
-        f"{selected:.2g}. It takes {format_number(_ENOUGH * race.n // race.m)} random pairs to put "
-        f"{_ENOUGH} there; run_pilot, which tests only top scores, needs far fewer tests."
+        population=pilot.population,
+        draws=np.vstack([draws.low, draws.high]),
     )

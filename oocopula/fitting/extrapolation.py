@@ -8,11 +8,13 @@ from scipy import special
 
 from oocopula.copulas.base import Family
 from oocopula.copulas.student import MAX_DF, MIN_DF, StudentT
+from oocopula.data.direction import is_good
 from oocopula.data.race import Race
 from oocopula.exact.probability import success_probability
-from oocopula.fitting import bootstrap
-from oocopula.fitting.estimates import FamilyEstimate, good_pairs
+from oocopula.fitting.estimates import FamilyEstimate
+from oocopula.fitting.intervals import own_threshold
 from oocopula.fitting.likelihood import Likelihood
+from oocopula.fitting.quadrature import cutoff_rule, success
 from oocopula.fitting.ranks import Ranks
 from oocopula.numerics.binomial import share_interval
 
@@ -43,7 +45,7 @@ def good_share(ranks: Ranks, race: Race) -> tuple[float, int | None]:
     """The share that is good and, unless alpha settles it, the count that it is estimated from."""
     if race.alpha is not None and ranks.outcome_spans(np.array([race.alpha])).width[0] == 0:
         return race.alpha, None
-    count = int(good_pairs(ranks.pilot.outcome, race).sum())
+    count = int(is_good(ranks.pilot.outcome, own_threshold(ranks.pilot, race)).sum())
     return count / ranks.size, count
 
 
@@ -52,9 +54,8 @@ def fitted_success(copula: Family, ranks: Ranks, race: Race, share: float) -> fl
 
     Picks within a tie are made at random, so a proxy in grades does worse than its copula.
     """
-    cutoffs = bootstrap.cutoff_nodes(race)
-    ties = ranks.wide_proxy_ties
-    if not np.any(ties.low < cutoffs.max()):
+    rule, ties = cutoff_rule((race.n,), race.m, 16), ranks.wide_proxy_ties
+    if not np.any(ties.low < rule.cutoffs[-1]):
         return success_probability(race.n, race.m, share, copula, k=race.k)
     edges = np.unique(np.concatenate([[0, 1], _GRID, *ties]))
     middles = (edges[1:] + edges[:-1]) / 2
@@ -64,7 +65,7 @@ def fitted_success(copula: Family, ranks: Ranks, race: Race, share: float) -> fl
     cell, widths = np.unique(starts, return_inverse=True)[1], np.diff(edges)
     good = widths * copula.conditional_cdf(share, middles)
     weights, good = (np.array([np.bincount(cell, mass)], float) for mass in (widths, good))
-    return float(bootstrap.success(weights, good, cutoffs, race)[0])
+    return success(weights, good[:, :, None], rule, race).item()
 
 
 def inverse_df_error(copula: StudentT, ranks: Ranks) -> float:

@@ -78,7 +78,7 @@ def goodness_of_fit(copula: Family, ranks: Ranks) -> Goodness:
     means = 2 * special.ndtr(-np.abs(scores.cumsum()[groups - 1]) / np.sqrt(groups))
     tallies: list[tuple[float, int, float, int, float]] = []
     for alpha in (0.05, 0.1, 0.25, 0.5):
-        expected = ranks.fitted_cdf(copula, alpha, groups[-1]).cumsum()[groups - 1]
+        expected = ranks.expected_good(copula, alpha, groups[-1])[groups - 1]
         observed = np.cumsum(ranks.v <= alpha)[groups - 1]
         below = special.bdtr(observed, groups, expected / groups)
         above = special.bdtrc(observed - 1, groups, expected / groups)

@@ -11,7 +11,7 @@ from scipy import special
 
 from oocopula.copulas.base import Copula
 from oocopula.data.direction import Direction, is_boolean
-from oocopula.data.kendall import concordances
+from oocopula.data.kendall import concordances, tau_a
 from oocopula.data.pilot import Missing, Pilot, read_pilot
 from oocopula.data.race import Race, describe_race, outcome_direction
 from oocopula.toolkit import checks
@@ -92,6 +92,19 @@ class Ranks:
     def size(self) -> int:
         return self.u.size
 
+    @property
+    def notes(self) -> list[str]:
+        """How the rows were read, and the dependence by the other reading if that differs."""
+        pilot, notes = self.pilot, self.pilot.notes
+        if pilot.all_rows:
+            tau, by_row = (tau_a(each.proxy, each.outcome) for each in (pilot, pilot.all_rows))
+            if abs(by_row - tau) > self.tau_error:
+                notes.append(
+                    f"If each row is a draw of its own, Kendall's tau is {by_row:.3f}, not "
+                    f"{tau:.3f}."
+                )
+        return notes
+
     def race(self, **question: Any) -> Race:
         """The race that these arguments of `describe_race` describe, for this pilot."""
         kind: np.ndarray = np.empty(0, self.outcome_type)
@@ -110,6 +123,10 @@ class Ranks:
         """The spans of the outcomes at these quantiles."""
         rank = np.rint(v * (self.size + 1)).astype(int).clip(1, self.size)
         return self.v_spans.take(rank - 1)
+
+    def expected_good(self, copula: Copula, alpha: float, count: int | None = None) -> Floats:
+        """How many of the best 1, 2, ... pairs the copula expects in the best share alpha."""
+        return self.fitted_cdf(copula, checks.fraction("alpha", alpha), count).cumsum()
 
     def fitted_cdf(self, copula: Copula, v: ArrayLike, count: int | None = None) -> Floats:
         """For the best `count` pairs, the chance that the spread outcome quantile is at most v.

@@ -17,12 +17,10 @@ from oocopula.fitting import likelihood
 from oocopula.fitting.estimates import Estimate, estimate_race
 from oocopula.fitting.extrapolation import family_estimate, family_name
 from oocopula.fitting.goodness import Goodness, goodness_of_fit
+from oocopula.fitting.plots import plot_corner
 from oocopula.fitting.ranks import Ranks, pseudo_observations
-from oocopula.numerics.binomial import share_interval
 from oocopula.toolkit import checks
-from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
-from oocopula.toolkit.results import HIDDEN, Result, paragraphs, text_table
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, paragraphs, text_table
 
 _PLAUSIBLE = 10  # in AIC behind the best
 
@@ -51,8 +49,8 @@ class Ranked(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Result):
-    """Copulas fitted to a pilot.
+class Fit(Result, Tabular):
+    """Copulas fitted to a pilot. Its table is the ranking, with a row for each family and rotation.
 
     Attributes
     ----------
@@ -78,6 +76,8 @@ class Fit(Result):
     notes: tuple[str, ...]
     ranks: Ranks = field(metadata=HIDDEN)
     seed: checks.Seed = field(metadata=HIDDEN)
+
+    _index = "family"
 
     def __str__(self) -> str:
         rows = [
@@ -112,6 +112,7 @@ class Fit(Result):
 
         The interval is that of `oocopula.estimate`, and assumes no family. The estimate is the
         best copula's, unless the pilot rejects that copula or the interval excludes its value.
+        Where the pilot gives no estimate it is NaN, and only `if_family` has one.
 
         Parameters
         ----------
@@ -136,21 +137,13 @@ class Fit(Result):
         plausible = [r.copula for r in self.ranking if r.aic <= self.ranking[0].aic + _PLAUSIBLE]
         family = family_estimate(plausible, ranks, race, confidence, self.goodness.rejected)
         low, high = result.interval
-        if low <= family.estimate <= high and not family.rejected:
+        if low <= family.estimate <= high and not (family.rejected or np.isnan(result.estimate)):
             result = dataclasses.replace(result, estimate=family.estimate)
         return dataclasses.replace(result, if_family=family)
 
-    def to_frame(self) -> Any:
-        """The ranking as a pandas table, with a row for each family and rotation.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
-        import pandas
-
-        rows = [vars(ranked) for ranked in self.ranking]
-        return pandas.DataFrame(rows, [family_name(ranked.copula) for ranked in self.ranking])
+    def _columns(self) -> dict[Any, Any]:
+        columns = {name: [vars(r)[name] for r in self.ranking] for name in vars(self.ranking[0])}
+        return {"family": [family_name(ranked.copula) for ranked in self.ranking], **columns}
 
     def corner(self, alpha: float = 0.1) -> list[tuple[int, int, float]]:
         """Compare the best-scored pairs' outcomes with what the fit expects of them.
@@ -165,13 +158,11 @@ class Fit(Result):
         list of tuple
             Rows (j, observed, fitted): how many of the j best-scored pairs are good.
         """
-        observed, fitted = np.cumsum(self.ranks.v <= alpha), self._expected(self.copula, alpha)
+        fitted = self.ranks.expected_good(self.copula, alpha)
+        observed = np.cumsum(self.ranks.v <= alpha)
         return [
             (j, int(observed[j - 1]), fitted[j - 1]) for j in (5, 20, 80, 320) if j < self.pairs
         ]
-
-    def _expected(self, copula: Family, alpha: float) -> Floats:
-        return self.ranks.fitted_cdf(copula, checks.fraction("alpha", alpha)).cumsum()
 
     def plot(self, ax: Any = None, *, alpha: float = 0.1) -> Any:
         """Observed and fitted shares of good outcomes among the best-scored pairs.
@@ -187,22 +178,7 @@ class Fit(Result):
         -------
         pair of Axes
         """
-        ax, best = axes(ax, columns=2), np.unique(np.geomspace(1, self.pairs, 120).astype(int))
-        telling = self.goodness.alpha if self.goodness.alpha != alpha else alpha / 2
-        for each, share in zip(ax, (alpha, telling), strict=True):
-            good = np.cumsum(self.ranks.v <= share)[best - 1]
-            band = np.array(
-                [share_interval(*tally, 0.95) for tally in zip(good, best, strict=True)]
-            )
-            each.fill_between(best, *band.T, color="0.88", label="95% interval at each point")
-            each.semilogx(best, good / best, color="k", label="observed")
-            for ranked, style in zip(self.ranking, ("-", "--", ":"), strict=False):
-                fitted = self._expected(ranked.copula, share)[best - 1] / best
-                each.plot(best, fitted, style, label=family_name(ranked.copula))
-            each.set(xlabel="best-scored pairs counted", ylim=(0, 1.02))
-            each.set_ylabel(f"share in the top {100 * share:g}% of outcomes")
-        ax[0].legend()
-        return ax
+        return plot_corner(ax, self, self._columns()["family"], alpha)
 
 
 def fit(
@@ -231,10 +207,9 @@ def fit(
     missing : {"error", "fail"}
         Whether a missing outcome is refused, or counts as a failure.
     ids : array_like, optional
-        A label for each row's candidate, if some fill several rows. One row of each is used.
+        A label for each row's candidate. Each counts once, by its first row, as in `certify`.
     seed : int or Generator
-        Drives the bootstrap in `Fit.estimate`, and picks among a candidate's rows. The order of
-        the rows never matters.
+        Drives the bootstrap in `Fit.estimate`, and chooses among rows that seem to be copies.
 
     Returns
     -------
@@ -265,7 +240,7 @@ def fit(
         Ranked(maxima[i][0], maxima[i][0].tau, maxima[i][1], aics[i], weights[i] / weights.sum())
         for i in np.argsort(aics)
     )
-    notes = list(ranks.pilot.notes)
+    notes = ranks.notes
     if ranks.tau < -2 * ranks.tau_error:
         notes.append("The dependence is negative: check higher_is_better (--higher-is-better).")
     if np.any(ranks.wide_proxy_ties.width > 0.05):

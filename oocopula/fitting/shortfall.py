@@ -9,11 +9,10 @@ from scipy import special
 
 from oocopula.copulas.gaussian import Gaussian
 from oocopula.data.direction import Direction
-from oocopula.data.path import trace
 from oocopula.data.pilot import Missing
 from oocopula.exact.probability import success_probability
-from oocopula.fitting.estimates import good_pairs
 from oocopula.fitting.extrapolation import good_share
+from oocopula.fitting.intervals import own_threshold
 from oocopula.fitting.ranks import pseudo_observations
 from oocopula.guarantees.subsets import subset_success
 from oocopula.numerics.binomial import u_statistic_lower
@@ -43,6 +42,8 @@ class Shortfall(Result):
         The Gaussian p minus the pilot's own, at m = 1. None without n, or if n exceeds the pilot.
     gap_interval : tuple of float or None
         A 95% interval for the gap, from the sampling error of the pilot's own p.
+    notes : tuple of str
+        How repeated rows were read.
     """
 
     nu: float
@@ -52,6 +53,7 @@ class Shortfall(Result):
     n: int | None
     gap: float | None
     gap_interval: tuple[float, float] | None
+    notes: tuple[str, ...]
 
     def __str__(self) -> str:
         if self.gap_interval is not None:
@@ -66,6 +68,7 @@ class Shortfall(Result):
             f"ESTIMATE: nu = {self.nu:.3f} from Gaussian(rho={self.rho:.3f}), over quantiles from "
             f"{self.range[0]:g} to {self.range[1]:g}. Outside that range it may be up to 1.",
             "" if self.n is None else gap,
+            *self.notes,
         )
 
 
@@ -103,9 +106,9 @@ def estimate_nu(
     missing : {"error", "fail"}
         Whether a missing outcome is refused, or counts as a failure.
     ids : array_like, optional
-        A label for each row's candidate, if some fill several rows. One row of each is used.
+        A label for each row's candidate. Each counts once, by its first row, as in `certify`.
     seed : int or Generator
-        Picks among a candidate's rows.
+        Chooses among rows that seem to be copies.
 
     Returns
     -------
@@ -127,10 +130,10 @@ def estimate_nu(
     gap = interval = None
     if n is not None:
         race = ranks.race(threshold=threshold, alpha=alpha, n=n)
-        n, good, share = race.n, good_pairs(ranks.pilot.outcome, race), good_share(ranks, race)[0]
+        n, share = race.n, good_share(ranks, race)[0]
         if blocks := ranks.size // n:
             claimed = success_probability(n, 1, share, gaussian)
-            seen = subset_success(trace(ranks.pilot.proxy, good), race)
+            seen = subset_success(ranks.pilot.path(own_threshold(ranks.pilot, race)), race)
             low, rest = (u_statistic_lower(rate, blocks, 0.025) for rate in (seen, 1 - seen))
             gap, interval = claimed - seen, (claimed - 1 + rest, claimed - low)
 
@@ -142,4 +145,4 @@ def estimate_nu(
     shortfalls = gaussian.conditional_cdf(v, u) - smooth.hfunc1(np.column_stack([u, v]))
     i = shortfalls.argmax()
     nu, at = max(0.0, float(shortfalls[i])), (float(u[i]), float(v[i]))
-    return Shortfall(nu, (trim, 1 - trim), at, gaussian.rho, n, gap, interval)
+    return Shortfall(nu, (trim, 1 - trim), at, gaussian.rho, n, gap, interval, tuple(ranks.notes))

@@ -16,7 +16,7 @@ from scipy import special
 from oocopula.data.direction import is_good
 from oocopula.data.race import Race
 from oocopula.exact.arguments import MAX_PICKS
-from oocopula.fitting.bootstrap import _good_shares as good_shares
+from oocopula.fitting.bootstrap import good_shares
 from oocopula.funnels.nesting import Ranking, Sizes, Weighted, blind_failure, selecting, share_rule
 from oocopula.funnels.questions import Failure
 from oocopula.toolkit.checks import Floats

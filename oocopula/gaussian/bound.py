@@ -13,6 +13,7 @@ from oocopula.gaussian import dominance
 from oocopula.numerics import search
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
+from oocopula.toolkit.conversion import as_array
 from oocopula.toolkit.errors import Unreachable
 from oocopula.toolkit.results import PrintableInt, Result, format_number
 
@@ -198,7 +199,7 @@ def _wanted(delta: Any) -> Any:
 def _log_sizes(n: Any) -> Any:
     if isinstance(n, arguments.SCALARS):
         return math.log(checks.whole("n", n))
-    sizes = np.asarray(n)
+    sizes = as_array(n)
     if sizes.dtype.kind in "iu" and np.all(sizes >= 1):
         return np.log(sizes)
     return np.reshape([_log_sizes(checks.whole("n", size)) for size in sizes.flat], sizes.shape)

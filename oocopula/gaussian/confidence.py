@@ -14,6 +14,7 @@ from oocopula.data.pilot import Missing, pairs
 from oocopula.data.race import describe_race, outcome_direction
 from oocopula.numerics.binomial import share_lower, u_statistic_lower
 from oocopula.toolkit import checks
+from oocopula.toolkit.conversion import as_array
 from oocopula.toolkit.results import Result, at_least, paragraphs
 
 Bounds = Literal["tight", "thesis"]
@@ -138,7 +139,8 @@ def alpha_bound(
     0.137
     """
     race = describe_race(outcome, threshold=threshold, n=1, higher_is_better=higher_is_better)
-    _, x = pairs(np.zeros(np.shape(outcome)), outcome, race.higher_is_better, missing)
+    no_proxy = np.zeros(as_array(outcome).shape)
+    _, x = pairs(no_proxy, outcome, race.higher_is_better, missing, race.threshold)
     confidence, good = checks.fraction("confidence", confidence), int(race.is_good(x).sum())
     return AlphaBound(
         good / x.size, alpha_lower(good, x.size, 1 - confidence, bounds), confidence, bounds

@@ -1,6 +1,7 @@
 """What to do when a uniform pilot is too small for the race."""
 
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -8,59 +9,43 @@ from oocopula.data.path import Path
 from oocopula.data.race import Race
 from oocopula.guarantees.bounds import race_lower
 from oocopula.guarantees.cutoffs import cutoff_bounds, expected_guarantee
-from oocopula.numerics.binomial import share_lower
-from oocopula.toolkit.results import at_least, format_number
 
 # About how many pilot pairs must lie in the region selected, for a bound that can reach 90%.
-_PAIRS_IN_REGION = 30
-_RACES = 100
+PAIRS_IN_REGION = 30
+RACES = 100  # in the designed pilot that is offered
 
 
-def supported_instead(
-    path: Path, race: Race, error: float, achieved: float
-) -> tuple[list[dict[str, object]], list[str]]:
-    """Other designs, as records and in words.
+class Alternative(NamedTuple):
+    """Another way on: what to change and to what, the bound then, and whether that is proven."""
+
+    change: Literal["design", "pairs", "n", "m", "shortlist"]
+    value: int
+    probability: float | None = None
+    proven: bool = False
+
+
+def supported_instead(path: Path, race: Race, error: float, achieved: float) -> list[Alternative]:
+    """Other designs, starting with a designed pilot and a larger one, or none if this will do.
 
     The other sizes depend only on N, n and m, so each of their bounds holds by itself.
     """
     size, n, m = path.size, race.n, race.m
-    if size * m >= _PAIRS_IN_REGION * n or achieved >= 0.9:
-        return [], []
-    options: list[dict[str, object]] = []
-
-    def offer(change: str, value: int, probability: float | None, *, proven: bool = False) -> None:
-        options.append(
-            {"change": change, "value": value, "probability": probability, "proven": proven}
-        )
-
-    needed, tests = -(-_PAIRS_IN_REGION * n // m), _RACES * race.k + m - race.k
-    offer("design", tests, None)
-    offer("pairs", needed, None)
-    notes = [
-        f"The pilot is too small for this race: about {size * m / n:.2g} of its {size:,} pairs lie "
-        f"in the region selected. It takes about {_PAIRS_IN_REGION} there, which is roughly "
-        f"{format_number(needed - size)} more pairs. A designed pilot tests only in that region: "
-        f"with {format_number(tests)} tests and {format_number(_RACES * n)} scores, run_pilot (or "
-        f"oocopula pilot) can certify up to {at_least(share_lower(_RACES, _RACES, error))}."
+    if size * m >= PAIRS_IN_REGION * n or achieved >= 0.9:
+        return []
+    options = [
+        Alternative("design", RACES * race.k + m - race.k),
+        Alternative("pairs", -(-PAIRS_IN_REGION * n // m)),
     ]
 
-    phrases = []
-    fewer, more = size * m // _PAIRS_IN_REGION, -(-_PAIRS_IN_REGION * n // size)
-    for change, value, possible in ("n", fewer, fewer >= m), ("m", more, more <= min(n, 10**6)):
-        other = replace(race, n=value) if change == "n" else replace(race, m=value)
-        if possible and (bound := race_lower(path, other, error)) > achieved + 0.005:
-            offer(change, value, bound, proven=True)
-            phrases.append(f"{at_least(bound)} at {change} = {value:,}")
-    if phrases:
-        notes.append(f"This pilot does support {', or '.join(phrases)}.")
-
+    others = []
+    if (fewer := size * m // PAIRS_IN_REGION) >= m:
+        bound = race_lower(path, replace(race, n=fewer), error)
+        others.append(Alternative("n", fewer, bound, proven=True))
+    if (more := -(-PAIRS_IN_REGION * n // size)) <= min(n, 10**6):
+        bound = race_lower(path, replace(race, m=more), error)
+        others.append(Alternative("m", more, bound, proven=True))
     candidates, good = min(n, 10**15), path.in_order(np.random.default_rng(0))
     ranks, shares = cutoff_bounds(good, candidates, m, error)
     listed = float(expected_guarantee(ranks, shares, size, candidates, m, race.k).max())
-    if listed > achieved + 0.005:
-        offer("shortlist", m, listed)
-        notes.append(
-            f"A shortlist of {m:,} may certify about {at_least(listed)}. That is an estimate: it "
-            "depends on how many of the candidates pass the shortlist's cut-off."
-        )
-    return options, notes
+    others.append(Alternative("shortlist", m, listed))
+    return options + [other for other in others if (other.probability or 0) > achieved + 0.005]

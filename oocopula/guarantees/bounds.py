@@ -8,7 +8,7 @@ import bisect
 import math
 from collections.abc import Callable
 from decimal import ROUND_CEILING, Context
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
@@ -24,31 +24,29 @@ from oocopula.toolkit.checks import Floats
 
 # The share of the error that goes to finding the threshold, where alpha is given in its place.
 THRESHOLD_SHARE = 0.3
-# Past this many disjoint races, the cells' grid costs more than it saves.
+# Past this many disjoint races, the cells are slower than subsets, and no tighter.
 _MOST_FOR_CELLS = 150
-_MOST_PICKS_FOR_SUBSETS = 200
+MOST_PICKS_FOR_SUBSETS = 200
 
 
 def race_lower(path: Path, race: Race, error: float, subsets: Subsets | None = None) -> float:
-    """The best of up to two bounds. Which are used, and share the error, follows from the sizes.
+    """The better of up to two bounds. The sizes alone decide which are used, and share the error.
 
     `subsets` saves work where one pilot is judged at several thresholds.
     """
-    n, m, blocks = race.n, race.m, path.size // race.n
-    if m == n:
+    if race.m == race.n:
         return float(race.success(share_lower(path.good[-1], path.size, error)))
-    if n > MAX_N:
+    if race.n > MAX_N:
         return 0.0
-    if m == 1:
+    if race.m == 1:
         return subsets_lower(path, race, error, subsets)
-    cells_suffice = race.k == 1 and 10 <= blocks <= 50 and 3 <= m <= n / 12
-    with_subsets = blocks >= 3 and m <= _MOST_PICKS_FOR_SUBSETS and not cells_suffice
-    error = error / 2 if with_subsets else error
-    if blocks <= _MOST_FOR_CELLS:
-        bound = cells_lower(path, race, error)
-    else:
-        bound = envelope_lower(path, race, error, monotone=False)
-    return max(bound, subsets_lower(path, race, error, subsets)) if with_subsets else bound
+    races = path.size // race.n
+    suits_cells = race.k == 1 and races <= _MOST_FOR_CELLS
+    if suits_cells or races < 3 or race.m > MOST_PICKS_FOR_SUBSETS:
+        return cells_lower(path, race, error)
+    # Subsets are then the tighter, except near certainty: they stop at error ** (1 / races).
+    other = cells_lower if races <= _MOST_FOR_CELLS else partial(envelope_lower, monotone=False)
+    return max(subsets_lower(path, race, error / 2, subsets), other(path, race, error / 2))
 
 
 def subsets_lower(path: Path, race: Race, error: float, subsets: Subsets | None = None) -> float:
@@ -73,13 +71,25 @@ def pilot_lower(pilot: Pilot, race: Race, error: float) -> Callable[[float], flo
     return lower
 
 
+def settle_threshold(pilot: Pilot, race: Race, error: float) -> tuple[float, float]:
+    """The signed threshold to judge the pilot by, and the error that is left.
+
+    For `alpha`, a threshold that is stricter than the quantile stands in for it. If the pilot has
+    none, it is NaN, which nothing meets.
+    """
+    if race.alpha is None:
+        return race.signed_threshold, error
+    share = THRESHOLD_SHARE * error
+    return quantile_threshold(pilot, race.alpha, share), error - share
+
+
 def quantile_rank(size: int, alpha: float, error: float) -> int:
     """The last rank, from 1, that is surely as good as the alpha-quantile, or 0."""
     return bisect.bisect_right(range(size), error, key=lambda j: special.bdtr(j, size, alpha))
 
 
-def quantile_threshold(pilot: Pilot, alpha: float, error: float) -> float | None:
-    """A signed threshold that is no laxer than the alpha-quantile, at confidence 1 - error."""
+def quantile_threshold(pilot: Pilot, alpha: float, error: float) -> float:
+    """A signed threshold no laxer than the alpha-quantile at confidence 1 - error, or NaN."""
     if pilot.untested:
         raise ValueError(
             "alpha needs outcomes from the whole range of scores, but only the best-scored have "
@@ -87,8 +97,8 @@ def quantile_threshold(pilot: Pilot, alpha: float, error: float) -> float | None
         )
     if pilot.firsts is None:
         rank = quantile_rank(pilot.size, alpha, error)
-        return float(np.partition(pilot.outcome, rank - 1)[rank - 1]) if rank else None
-    starts = pilot.ends[pilot.firsts]
+        return float(np.partition(pilot.outcome, rank - 1)[rank - 1]) if rank else math.nan
+    starts = pilot.starts
 
     def too_lax(threshold: float) -> bool:
         no_better = np.add.reduceat(pilot.outcome >= threshold, starts[:-1]) / np.diff(starts)
@@ -96,7 +106,7 @@ def quantile_threshold(pilot: Pilot, alpha: float, error: float) -> float | None
 
     thresholds = np.unique(pilot.outcome)
     count = bisect.bisect_left(thresholds, True, key=too_lax)
-    return float(thresholds[count - 1]) if count else None
+    return float(thresholds[count - 1]) if count else math.nan
 
 
 def strictest_threshold(

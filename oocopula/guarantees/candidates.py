@@ -1,5 +1,7 @@
 """Whether candidates are what a shortlist assumes: new draws from the pilot's population."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -8,6 +10,22 @@ from oocopula.numerics.binomial import share_lower
 from oocopula.toolkit.checks import Floats
 
 _FALSE_ALARM = 1e-4
+
+
+class Mismatch(NamedTuple):
+    """How many of the candidates and of the pilot's pairs beat one score."""
+
+    candidates_better: int
+    candidates: int
+    pairs_better: int
+    pairs: int
+
+    def __str__(self) -> str:
+        return (
+            f"the pilot and the candidates are not from one population "
+            f"({self.candidates_better:,} of the {self.candidates:,} candidates beat a score that "
+            f"{self.pairs_better:,} of the {self.pairs:,} pilot pairs beat)"
+        )
 
 
 def already_tested(pilot: Floats, scores: Floats) -> tuple[np.ndarray, np.ndarray]:
@@ -28,8 +46,8 @@ def already_tested(pilot: Floats, scores: Floats) -> tuple[np.ndarray, np.ndarra
     return surely[value_of], ((in_pilot > 0) & ~surely)[value_of]
 
 
-def mismatch(pilot: Floats, scores: Floats) -> str:
-    """Evidence that the two sets of scores come from different populations, or "" for none.
+def mismatch(pilot: Floats, scores: Floats) -> Mismatch | None:
+    """Evidence that the two sets of scores come from different populations, if there is any.
 
     Fisher's exact test compares the shares that are better than each of several cut-offs, which
     lie closest together at the top. `pilot` is sorted.
@@ -43,8 +61,5 @@ def mismatch(pilot: Floats, scores: Floats) -> str:
     law = both.size, better, pilot.size
     p_values = 2 * np.minimum(hypergeom.cdf(in_pilot, *law), hypergeom.sf(in_pilot - 1, *law))
     if p_values[i := p_values.argmin()] * cutoffs.size > _FALSE_ALARM:
-        return ""
-    return (
-        f"{better[i] - in_pilot[i]:,} of the {scores.size:,} candidates beat a score that "
-        f"{in_pilot[i]:,} of the {pilot.size:,} pilot pairs beat"
-    )
+        return None
+    return Mismatch(better[i] - in_pilot[i], scores.size, in_pilot[i], pilot.size)

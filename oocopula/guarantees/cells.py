@@ -83,8 +83,9 @@ def _table(size: int, n: int, bad_to_lose: int, k: int, error: float) -> _Table:
     ranges = min(max(40, round(16 * math.sqrt(size / n))), 120)
     y = np.append(0, special.betaincinv(k, others - k + 1, _levels(-2.8, 5.0, ranges)))
     phi = special.betainc(k, others - k + 1, y)
+    trials = size * (1 - b[:, None])  # the mean of N - R
     # A gentler penalty suits small counts, where phi bends within one standard deviation.
-    slopes = _steepest_rise(y, phi) / size * (1 - 0.28 / np.sqrt(1 + size * y[1:] / 4))
+    slopes = _steepest_rise(y, phi) / trials * (1 - 0.28 / np.sqrt(1 + trials * y[1:] / 4))
 
     spread = np.sqrt(size * b * (1 - b))
     knots = np.clip(np.ceil(size * b[:, None] + spread[:, None] * _KNOTS), 0, size).astype(int)
@@ -127,7 +128,9 @@ def _levels(first: float, last: float, count: int) -> Floats:
 def _steepest_rise(y: Floats, phi: Floats) -> Floats:
     """For each range of y, the steepest chord of phi from its start."""
     runs = y - y[:-1, None]
-    return np.max((phi - phi[:-1, None]) / np.where(runs > 0, runs, np.inf), axis=1) + 1e-300
+    slopes = np.max((phi - phi[:-1, None]) / np.where(runs > 0, runs, np.inf), axis=1) + 1e-300
+    slopes[0] = slopes[:2].max()  # the first range is wide, and for a large k phi rises at its end
+    return slopes
 
 
 def _sag(y: Floats, phi: Floats, k: int, others: float) -> Floats:

@@ -11,23 +11,22 @@ from numpy.typing import ArrayLike
 from oocopula.data.direction import Direction, is_boolean
 from oocopula.data.pilot import Missing, Pilot, read_pilot
 from oocopula.data.race import Race, describe_race
-from oocopula.guarantees import monotone
-from oocopula.guarantees.advice import supported_instead
+from oocopula.guarantees import monotone, wording
+from oocopula.guarantees.advice import Alternative, supported_instead
 from oocopula.guarantees.bounds import (
     THRESHOLD_SHARE,
     pilot_lower,
-    quantile_threshold,
+    settle_threshold,
     strictest_threshold,
 )
 from oocopula.guarantees.curves import success_on_curve
 from oocopula.guarantees.envelope import lowest_curve
+from oocopula.guarantees.plots import plot_certificate
+from oocopula.guarantees.wording import INDEPENDENT as INDEPENDENT
 from oocopula.toolkit import checks
 from oocopula.toolkit.errors import AssumptionWarning, Unreachable
-from oocopula.toolkit.plots import axes
 from oocopula.toolkit.results import HIDDEN, Result, at_least, paragraphs
 from oocopula.toolkit.seeds import own_generator, root_seed
-
-INDEPENDENT = "the pilot and the candidates are independent draws from one population"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,6 +51,9 @@ class Certificate(Result):
         What is assumed about the copula.
     assuming_nothing : float
         The bound without that assumption.
+    by_row : float or None
+        Where `ids` repeat, the bound is about distinct candidates, each counted once. This is the
+        one that holds instead if each row is an independent draw, assuming nothing else.
     pairs : int
         The pilot's size.
     groups : int or None
@@ -75,6 +77,7 @@ class Certificate(Result):
     threshold: float
     assume: str
     assuming_nothing: float
+    by_row: float | None
     pairs: int
     groups: int | None
     alpha: float
@@ -109,28 +112,19 @@ class Certificate(Result):
         -------
         pair of Axes
         """
-        left, right = ax = axes(ax, columns=2)
+        return plot_certificate(ax, self, *self._at_other_sizes())
+
+    def _at_other_sizes(self) -> tuple[list[int], list[float]]:
         pilot, race, error = self.pilot, self.race, 1 - self.confidence
         signed = race.signs[1] * self.threshold
         if race.alpha is not None:
             error *= 1 - THRESHOLD_SHARE
-        edge = race.signs[0] * pilot.proxy[min(self.pairs - 1, self.pairs * self.m // self.n)]
-        edge_label = "edge of the region selected"
-        pilot.plot(left, race, self.threshold, None if self.groups else edge, edge_label)
         last = min(max(2 * self.n, self.pairs // (self.groups or 1)), 10**15)
         sizes = sorted({max(self.m, int(n)) for n in np.geomspace(self.m, last, 25)})
         if self.groups:
-            bounds = [pilot_lower(pilot, replace(race, n=n), error)(signed) for n in sizes]
-            right.semilogx(sizes, bounds, label="each n by itself")
-        else:
-            curve = lowest_curve(pilot.path(signed), error)
-            bounds = [success_on_curve(*curve, n, self.m, self.k) for n in sizes]
-            right.semilogx(sizes, bounds, label="assuming nothing, for every n at once")
-        right.plot(min(self.n, last), self.probability, "o", label="this certificate")
-        right.set(xlabel="candidates scored, n", ylabel="certified probability", ylim=(-0.02, 1.02))
-        # The curve does not allow for a threshold that the same pilot chose.
-        right.legend(title="the curve is a guide only" if self.threshold_is_chosen else None)
-        return ax
+            return sizes, [pilot_lower(pilot, replace(race, n=n), error)(signed) for n in sizes]
+        curve = lowest_curve(pilot.path(signed), error)
+        return sizes, [success_on_curve(*curve, n, self.m, self.k) for n in sizes]
 
 
 def certify(
@@ -176,7 +170,9 @@ def certify(
         A label for each row, such as its campaign or its prompt. The race is then among n
         candidates of one new group, and only the groups need be independent.
     ids : array_like, optional
-        A label for each row's candidate. Of a candidate with several rows, one is used.
+        A label for each row's candidate, where some were tested more than once. Each then counts
+        once, by its first row, which must be its first test. Leave it out if every row is a draw
+        of its own, so that a candidate in many rows is one that often comes up.
     confidence : float, default 0.95
         The least chance, over the data, that what is claimed is true.
     assume : {"nothing", "monotone", "gaussian"}
@@ -191,8 +187,8 @@ def certify(
     missing : {"error", "fail"}
         Whether any other missing outcome is refused, or counts as a failure.
     seed : int or Generator, optional
-        Rarely matters: ties are averaged over, and the order of the rows has no effect. It chooses
-        among a candidate's rows, and breaks ties where "monotone" reaches beyond the pilot.
+        Rarely matters, as ties are averaged over. It chooses among rows that seem to be copies,
+        and breaks ties where "monotone" reaches beyond the pilot.
 
     Returns
     -------
@@ -228,52 +224,43 @@ def certify(
         outcome, threshold=threshold, alpha=alpha, n=n, m=m, k=k, higher_is_better=higher_is_better
     )
     confidence, seed = checks.fraction("confidence", confidence), root_seed(seed)
-    pilot = read_pilot(proxy, outcome, race, missing, seed, ids, groups)
-    group_notes = _small_groups(pilot, race)
+    asked = replace(race, threshold=None) if probability else race
+    pilot = read_pilot(proxy, outcome, asked, missing, seed, ids, groups)
+    pilot.check_groups_hold(race.n)
     if probability is not None:
         race = _with_strictest_threshold(pilot, race, 1 - confidence, probability)
-    signed, error, alpha_notes = settle_threshold(pilot, race, 1 - confidence)
+    signed, error = settle_threshold(pilot, race, 1 - confidence)
     path = pilot.path(signed)
-    notes = [*pilot.hints(race, path), *group_notes, *alpha_notes]
 
     # A threshold that was chosen to reach `probability` is good for no more than that.
     bound = assuming_nothing = probability or pilot_lower(pilot, race, error)(signed)
-    alternatives: list[dict[str, object]] = []
-    objection, by_chance = "", pilot.thinned
+    alternatives: list[Alternative] = []
+    objection: object = None
+    by_chance = pilot.repeats is not None and ids is None
     if assume == "gaussian":
         from oocopula.guarantees.near_gaussian import gaussian_lower
 
         nu = checks.real("nu", nu, 0, 1)
         bound, objection = gaussian_lower(pilot, path, race, 1 - confidence, nu, bounds)
-        assumption = (
-            f"Assumes that the copula falls short by at most nu = {nu:g} of the Gaussian one with "
-            f"the same Kendall's tau, even beyond the best scores in the pilot, and that "
-            f"{INDEPENDENT}."
-        )
     elif assume == "monotone":
         bound = monotone.monotone_lower(path, race, error, own_generator(seed, "ties"))
         by_chance |= path.has_ties and monotone.beyond_the_pilot(pilot.size, race)
         check = monotone.monotone_check(path, confidence)
-        objection = check.verdict if check.contradicted else ""
-        assumption = (
-            "Assumes that a better proxy is never worse, even beyond the best scores in the pilot, "
-            f"and that {INDEPENDENT}."
-        )
-    elif groups is not None:
-        assumption = (
-            "Assumes only that the groups, and the new one, are independent draws from one "
-            "population of groups, and that each group's rows are a random sample of it."
-        )
-    else:
-        assumption = f"Assumes nothing about the copula, only that {INDEPENDENT}."
-        if probability is None and not alpha_notes:
-            alternatives, advice = supported_instead(path, race, error, bound)
-            notes += advice
-    if assume != "nothing":
-        assumption += (
-            " Without the assumption on the copula, the pilot certifies "
-            f"{at_least(assuming_nothing)}."
-        )
+        objection = check.verdict if check.contradicted else None
+    elif groups is None and probability is None and not math.isnan(signed):
+        alternatives = supported_instead(path, race, error, bound)
+    by_row = None
+    if rows := pilot.all_rows:
+        own_threshold, own_error = settle_threshold(rows, race, 1 - confidence)
+        by_row = pilot_lower(rows, race, own_error)(own_threshold)
+
+    notes = [
+        *pilot.hints(race, path),
+        *wording.other_reading(assuming_nothing, by_row),
+        *wording.small_groups(pilot, race),
+        *wording.no_threshold(pilot, race, signed, 1 - confidence),
+        *wording.advice(alternatives, pilot.size, race, error),
+    ]
     if objection:
         notes.append(f"{objection} Do not rely on this bound.")
         warnings.warn(notes[-1], AssumptionWarning, stacklevel=2)
@@ -287,38 +274,19 @@ def certify(
         threshold=race.signs[1] * signed,
         assume=assume,
         assuming_nothing=assuming_nothing,
+        by_row=by_row,
         pairs=pilot.size,
-        groups=None if pilot.firsts is None else pilot.firsts.size - 1,
+        groups=pilot.groups,
         alpha=race.alpha or float(path.good[-1] / pilot.size),
-        guarantee=race.guarantee(bound, confidence, in_group=groups is not None),
-        assumption=assumption,
+        guarantee=race.guarantee(bound, confidence, pilot.population),
+        assumption=wording.assumption(pilot, assume, nu, assuming_nothing),
         notes=tuple(notes),
-        alternatives=tuple(alternatives),
+        alternatives=tuple(option._asdict() for option in alternatives),
         seed=seed if by_chance else None,
         race=race,
         pilot=pilot,
         threshold_is_chosen=probability is not None,
     )
-
-
-def settle_threshold(pilot: Pilot, race: Race, error: float) -> tuple[float, float, list[str]]:
-    """The signed threshold to judge the pilot by, the error that is left, and any note.
-
-    For `alpha`, a threshold that is stricter than the quantile stands in for it. If the pilot has
-    none, it is NaN, which nothing meets.
-    """
-    if race.alpha is None:
-        return race.signed_threshold, error, []
-    share = THRESHOLD_SHARE * error
-    if (threshold := quantile_threshold(pilot, race.alpha, share)) is not None:
-        return threshold, error - share, []
-    needed = math.ceil(math.log(share) / math.log1p(-race.alpha))
-    units = "pairs" if pilot.firsts is None else "groups"
-    note = (
-        f"The pilot is too small to tell which outcomes are {race.good_outcome}: that takes at "
-        f"least {needed:,} {units}."
-    )
-    return math.nan, error - share, [note]
 
 
 def _check_options(assume: str, nu: float | None, bounds: str, groups: Any) -> None:
@@ -330,21 +298,6 @@ def _check_options(assume: str, nu: float | None, bounds: str, groups: Any) -> N
         raise ValueError('nu and bounds apply only with assume="gaussian"')
     if assume != "nothing" and groups is not None:
         raise ValueError("assume does not apply with groups")
-
-
-def _small_groups(pilot: Pilot, race: Race) -> list[str]:
-    if pilot.firsts is None:
-        return []
-    sizes = np.diff(pilot.ends[pilot.firsts])
-    if race.n > sizes.max():
-        raise ValueError(f"n must be at most the size of the largest group, {sizes.max():,}")
-    if race.n <= sizes.min():
-        return []
-    return [
-        f"{np.sum(sizes < race.n):,} of the {sizes.size:,} groups have fewer than {race.n:,} rows. "
-        "They count as lost races, since small groups may be the hard ones. With n at most "
-        f"{sizes.min():,}, none would."
-    ]
 
 
 def _with_strictest_threshold(pilot: Pilot, race: Race, error: float, probability: float) -> Race:

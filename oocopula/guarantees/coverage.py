@@ -11,13 +11,13 @@ from oocopula.copulas.foreign import as_copula
 from oocopula.data.population import Population
 from oocopula.data.race import Race
 from oocopula.exact.probability import success_probability
+from oocopula.guarantees.plots import plot_claims
 from oocopula.guarantees.shortlisting import Shortlist
 from oocopula.numerics.binomial import share_interval, share_lower
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
 from oocopula.toolkit.progress import progress_bar
-from oocopula.toolkit.results import HIDDEN, Result, in_full, paragraphs
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, in_full, paragraphs
 from oocopula.toolkit.seeds import own_generator
 
 Draw = Callable[[int], tuple[Floats, Floats]]
@@ -25,8 +25,8 @@ _FALSE_ALARM = 0.001
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Coverage(Result):
-    """How often a rule's claims were true.
+class Coverage(Result, Tabular):
+    """How often a rule's claims were true. Its table has each replication's claim and truth.
 
     Attributes
     ----------
@@ -66,16 +66,8 @@ class Coverage(Result):
             f"The median claim is {self.median_claim:.4g}, and the truth {self.median_truth:.4g}.",
         )
 
-    def to_frame(self) -> Any:
-        """The claim and the truth in each replication, as a pandas table.
-
-        Returns
-        -------
-        DataFrame
-        """
-        import pandas as pd
-
-        return pd.DataFrame({"claim": self.claims, "truth": self.truths})
+    def _columns(self) -> dict[str, Any]:
+        return {"claim": self.claims, "truth": self.truths}
 
     def plot(self, ax: Any = None) -> Any:
         """Plot a histogram of each claim less its truth.
@@ -89,11 +81,7 @@ class Coverage(Result):
         -------
         Axes
         """
-        ax = axes(ax)
-        ax.hist(self.claims - self.truths, bins=40)
-        ax.axvline(0, color="C3")
-        ax.set(xlabel="claim minus truth (false above 0)", ylabel="replications")
-        return ax
+        return plot_claims(ax, self.claims - self.truths)
 
 
 def check_coverage(

@@ -7,23 +7,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oocopula.data.direction import Direction
-from oocopula.data.pilot import Missing, read_pilot
-from oocopula.data.race import Race, describe_race
-from oocopula.guarantees.certification import INDEPENDENT, settle_threshold
+from oocopula.data.pilot import Missing, Pilot, read_pilot
+from oocopula.data.race import Race, describe_race, whole_numbers
+from oocopula.guarantees import wording
+from oocopula.guarantees.bounds import settle_threshold
 from oocopula.guarantees.curves import success_on_curve
 from oocopula.guarantees.envelope import MAX_N, lowest_curve
+from oocopula.guarantees.plots import plot_grid
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
-from oocopula.toolkit.plots import axes
-from oocopula.toolkit.results import HIDDEN, Result, at_least, paragraphs, text_table
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, paragraphs, text_table
 from oocopula.toolkit.seeds import root_seed
 
 MAX_RACES = 100_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CertificateGrid(Result):
+class CertificateGrid(Result, Tabular):
     """Guarantees on many races, which all hold together.
+
+    Its table has the bounds, with a row for each n and a column for each m.
 
     Attributes
     ----------
@@ -52,6 +55,9 @@ class CertificateGrid(Result):
     pairs: int
     notes: tuple[str, ...]
     race: Race = field(metadata=HIDDEN)
+    pilot: Pilot = field(metadata=HIDDEN)
+
+    _index = "n"
 
     def __str__(self) -> str:
         rows = (
@@ -60,26 +66,16 @@ class CertificateGrid(Result):
         )
         needed = "one has" if self.k == 1 else f"{self.k:,} have"
         return paragraphs(
-            f"With {at_least(self.confidence)} confidence, for every n and m at once: among the m "
-            f"best-scored of n new candidates, at least {needed} an outcome "
-            f"{self.race.good_outcome} with at least this probability.",
+            f"With {at_least(self.confidence)} confidence, for every n and m at once: "
+            f"{self.pilot.population}among the m best-scored of n new candidates, at least "
+            f"{needed} an outcome {self.race.good_outcome} with at least this probability.",
             text_table(["n", *(f"m = {m:,}" for m in self.m)], rows),
-            f"Assumes nothing about the copula, only that {INDEPENDENT}.",
+            wording.assumption(self.pilot),
             *self.notes,
         )
 
-    def to_frame(self) -> Any:
-        """The bounds as a pandas table, with a row for each n and a column for each m.
-
-        Returns
-        -------
-        DataFrame
-        """
-        import pandas as pd
-
-        return pd.DataFrame(
-            self.probability, pd.Index(self.n, name="n"), pd.Index(self.m, name="m")
-        )
+    def _columns(self) -> dict[Any, Any]:
+        return {"n": self.n, **dict(zip(self.m, self.probability.T, strict=True))}
 
     def plot(self, ax: Any = None) -> Any:
         """Plot the bound against n, with a line for each m.
@@ -93,12 +89,7 @@ class CertificateGrid(Result):
         -------
         Axes
         """
-        ax = axes(ax)
-        for m, bounds in zip(self.m, self.probability.T, strict=True):
-            ax.semilogx(self.n, bounds, ".-", label=f"m = {m:,}")
-        ax.set(xlabel="candidates scored, n", ylabel="certified probability", ylim=(-0.02, 1.02))
-        ax.legend()
-        return ax
+        return plot_grid(ax, self.n, self.m, self.probability)
 
 
 def certify_grid(
@@ -145,7 +136,7 @@ def certify_grid(
     >>> grid.probability.round(1).tolist()
     [[0.6, 0.8], [0.6, 0.9]]
     """
-    sizes, picks = _whole_numbers("n", n), _whole_numbers("m", m)
+    sizes, picks = whole_numbers("n", n, MAX_N), whole_numbers("m", m, MAX_N)
     checks.whole("the number of races", len(sizes) * len(picks), 1, MAX_RACES)
     race = describe_race(
         outcome,
@@ -158,25 +149,33 @@ def certify_grid(
     )
     confidence = checks.fraction("confidence", confidence)
     pilot = read_pilot(proxy, outcome, race, missing, root_seed(seed), ids)
-    signed, error, notes = settle_threshold(pilot, race, 1 - confidence)
-    path = pilot.path(signed)
-    curve = lowest_curve(path, error)
-    bounds = [
-        [success_on_curve(*curve, n, m, race.k) if race.k <= m <= n else np.nan for m in picks]
-        for n in sizes
-    ]
+
+    def bounds_from(pilot: Pilot) -> tuple[float, Floats]:
+        signed, error = settle_threshold(pilot, race, 1 - confidence)
+        curve = lowest_curve(pilot.path(signed), error)
+        bounds = [
+            [success_on_curve(*curve, n, m, race.k) if race.k <= m <= n else np.nan for m in picks]
+            for n in sizes
+        ]
+        return signed, np.array(bounds)
+
+    signed, bounds = bounds_from(pilot)
+    notes = pilot.hints(race, pilot.path(signed))
+    notes += wording.no_threshold(pilot, race, signed, 1 - confidence)
+    if pilot.all_rows:
+        by_row = bounds_from(pilot.all_rows)[1]
+        i, j = np.unravel_index(np.nanargmax(np.abs(bounds - by_row)), bounds.shape)
+        most_changed = f"the bound for n = {sizes[i]:,} and m = {picks[j]:,}"
+        notes += wording.other_reading(bounds[i, j], by_row[i, j], most_changed)
     return CertificateGrid(
-        probability=np.array(bounds),
+        probability=bounds,
         n=sizes,
         m=picks,
         k=race.k,
         confidence=confidence,
         threshold=race.signs[1] * signed,
         pairs=pilot.size,
-        notes=(*pilot.hints(race, path), *notes),
+        notes=tuple(notes),
         race=race,
+        pilot=pilot,
     )
-
-
-def _whole_numbers(name: str, values: ArrayLike) -> tuple[int, ...]:
-    return tuple(checks.whole(name, value, 1, MAX_N) for value in np.ravel(values).tolist())

@@ -10,7 +10,7 @@ from oocopula.data.direction import Direction
 from oocopula.data.path import Path
 from oocopula.data.pilot import Missing, read_pilot
 from oocopula.data.race import Race, describe_race
-from oocopula.guarantees.bounds import race_lower, subsets_lower
+from oocopula.guarantees.bounds import MOST_PICKS_FOR_SUBSETS, race_lower, subsets_lower
 from oocopula.guarantees.cutoffs import cutoff_bounds
 from oocopula.guarantees.envelope import MAX_N, envelope_lower
 from oocopula.numerics.binomial import share_lower
@@ -137,7 +137,7 @@ def monotone_lower(path: Path, race: Race, error: float, rng: np.random.Generato
         return race_lower(path, race, error)
     if beyond_the_pilot(path.size, race):
         return _from_cutoffs(path.in_order(rng), race, error)
-    if path.size < 3 * race.n or race.m > 200:
+    if path.size < 3 * race.n or race.m > MOST_PICKS_FOR_SUBSETS:
         return envelope_lower(path, race, error, monotone=True)
     return max(
         envelope_lower(path, race, error / 2, monotone=True), subsets_lower(path, race, error / 2)

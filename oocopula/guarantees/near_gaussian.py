@@ -1,5 +1,7 @@
 """Theorem 7.1 of the thesis: the race's lower bound for a copula within nu of Gaussian."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
@@ -13,9 +15,25 @@ from oocopula.gaussian.bound import lower_bound
 from oocopula.gaussian.confidence import Bounds, alpha_lower, tau_lower
 
 
+class Contradiction(NamedTuple):
+    """Only `seen` of the `best` best-scored pairs are good, where `nu` promises more."""
+
+    nu: float
+    best: int
+    seen: int
+    promised: float
+
+    def __str__(self) -> str:
+        return (
+            f"The pilot contradicts nu = {self.nu:g}: {self.seen:,} of its {self.best:,} "
+            f"best-scored pairs are good, where that would give at least about "
+            f"{self.promised:,.0f}."
+        )
+
+
 def gaussian_lower(
     pilot: Pilot, path: Path, race: Race, error: float, nu: float, bounds: Bounds
-) -> tuple[float, str]:
+) -> tuple[float, Contradiction | None]:
     """The bound at confidence 1 - error, and any evidence against nu.
 
     Half of the error bounds rho and half bounds alpha, unless alpha is given.
@@ -51,14 +69,13 @@ def _refuse_unsuited(pilot: Pilot, race: Race, bounds: Bounds) -> None:
         )
 
 
-def _shortfall(path: Path, alpha: float, copula: Gaussian, nu: float, error: float) -> str:
+def _shortfall(
+    path: Path, alpha: float, copula: Gaussian, nu: float, error: float
+) -> Contradiction | None:
     """Whether the pilot's best pairs are good less often than even the lower bounds promise."""
     for j in (groups := [4**power for power in range(1, 8) if 4**power < path.size]):
         promised = max(0.0, success_probability(path.size, 1, alpha, copula, pool=j) - nu)
         seen = round(np.interp(j, path.passed, path.good))
         if special.bdtr(seen, j, promised) < error / len(groups):
-            return (
-                f"The pilot contradicts nu = {nu:g}: {seen:,} of its {j:,} best-scored pairs are "
-                f"good, where that would give at least about {j * promised:,.0f}."
-            )
-    return ""
+            return Contradiction(nu, j, seen, j * promised)
+    return None

@@ -12,22 +12,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oocopula.data.direction import Direction
+from oocopula.data.direction import Direction, is_good
 from oocopula.data.pilot import Missing, Pilot, read_pilot
 from oocopula.data.race import Race, describe_race
-from oocopula.guarantees import cutoffs
+from oocopula.guarantees import cutoffs, wording
+from oocopula.guarantees.bounds import settle_threshold
 from oocopula.guarantees.candidates import already_tested, mismatch
-from oocopula.guarantees.certification import INDEPENDENT, settle_threshold
+from oocopula.guarantees.plots import plot_pilot
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.errors import Unreachable
-from oocopula.toolkit.results import HIDDEN, Result, at_least, in_full, paragraphs
+from oocopula.toolkit.results import HIDDEN, Result, Tabular, at_least, in_full, paragraphs
 from oocopula.toolkit.seeds import own_generator, root_seed
+
+_ONE_LIBRARY = (
+    "To find the hits in one library, use screen (oocopula screen), which learns as it tests."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Shortlist(Result):
+class Shortlist(Result, Tabular):
     """Candidates to test, and a guarantee that enough of them are good.
+
+    Its table lists the picks and then the `top`, and says which is which.
 
     Attributes
     ----------
@@ -69,24 +76,17 @@ class Shortlist(Result):
     race: Race = field(metadata=HIDDEN)
     pilot: Pilot = field(metadata=HIDDEN)
 
+    _index = "candidate"
+
     def __str__(self) -> str:
         picks = f"Test the candidates at these positions (from 0): {_listed(self.indices)}."
         if self.top.size:
             picks += f" Beside them, with no guarantee, the best-scored: {_listed(self.top)}."
         return paragraphs(picks, self.guarantee, self.assumption, *self.notes)
 
-    def to_frame(self) -> Any:
-        """The picks and then the `top`, as a pandas table that says which is which.
-
-        Returns
-        -------
-        DataFrame
-        """
-        import pandas as pd
-
+    def _columns(self) -> dict[str, Any]:
         kinds = ["pick"] * self.indices.size + ["top"] * self.top.size
-        positions = pd.Index(np.append(self.indices, self.top), name="candidate")
-        return pd.DataFrame({"listed_as": kinds}, positions)
+        return {"candidate": np.append(self.indices, self.top), "listed_as": kinds}
 
     def plot(self, ax: Any = None) -> Any:
         """Plot the pilot, with the threshold and the cut-off.
@@ -100,7 +100,7 @@ class Shortlist(Result):
         -------
         Axes
         """
-        return self.pilot.plot(ax, self.race, self.threshold, self.cutoff, "cut-off")
+        return plot_pilot(ax, self.pilot, self.race, self.threshold, self.cutoff, "cut-off")
 
 
 def shortlist(
@@ -124,6 +124,9 @@ def shortlist(
 
     This serves a pilot that is too small to speak for the very best scores. Candidates that are
     the pilot's own are left out. If the scores show two different populations, nothing is claimed.
+
+    If you have one library and want its hits, use `screen`. It chooses the tests too, so that few
+    are spent on a random pilot.
 
     Parameters
     ----------
@@ -183,19 +186,21 @@ def shortlist(
     )
     confidence, seed = checks.fraction("confidence", confidence), root_seed(seed)
     pilot, scores = read_pilot(proxy, outcome, race, missing, seed, ids), race.signs[0] * scores
-    signed, error, notes = settle_threshold(pilot, race, 1 - confidence)
+    signed, error = settle_threshold(pilot, race, 1 - confidence)
     path, rng = pilot.path(signed), own_generator(seed, "shortlist")
-    notes += pilot.hints(race, path)
+    notes = [*wording.no_threshold(pilot, race, signed, 1 - confidence), *pilot.hints(race, path)]
 
     tested, perhaps_tested = already_tested(pilot.proxy, scores)
     ranking = np.flatnonzero(~tested)[np.argsort(scores[~tested], kind="stable")]
     ranked = scores[ranking]
     if tested.any():
-        notes.append(f"{tested.sum():,} candidates are the pilot's own, and are left out.")
+        notes.append(own_left_out(int(tested.sum())))
     if least > ranking.size:
         new = "that are not the pilot's own, " if tested.any() else ""
+        advice = f". {_ONE_LIBRARY}" if tested.any() else ""
         raise ValueError(
             f"m must be at most the number of candidates, {new}{ranking.size:,}, not {least:,}"
+            f"{advice}"
         )
 
     # The cut-off may depend on how many candidates there are, but never on their scores.
@@ -216,11 +221,11 @@ def shortlist(
     if perhaps_tested[under].any():
         raise ValueError(
             "the candidates include the pilot's own, and tied scores hide which they are; remove "
-            "them, as the guarantee is for new candidates"
+            f"them, as the guarantee is for new candidates. {_ONE_LIBRARY}"
         )
     if evidence := mismatch(pilot.proxy, ranked):
         share, under = 0.0, under[:0]
-        reason = f"the pilot and the candidates are not from one population ({evidence})"
+        reason = str(evidence)
     else:
         reason = f"too few candidates pass the proxy cut-off ({under.size:,})"
     if probability is not None and m > under.size:
@@ -235,14 +240,18 @@ def shortlist(
     drawn = rng.permutation(under)[:m]
     rest = ranking[~np.isin(ranking, drawn, kind="table")]
     fill, guaranteed = m - drawn.size, float(cutoffs.enough_good(share, drawn.size, k))
+    if pilot.all_rows:
+        seen, by_row = (_hit_rate(each, signed, cutoff) for each in (pilot, pilot.all_rows))
+        notes += wording.other_reading(seen, by_row, "the pilot's hit rate under the cut-off")
     cutoff *= race.signs[0]
     if drawn.size < k:
         guarantee = f"Nothing is guaranteed: {reason}. The list holds the best-scored."
     else:
         needs = "one has" if k == 1 else f"{k:,} have"
         guarantee = (
-            f"With {at_least(confidence)} confidence: of these {m:,}, at least {needs} an outcome "
-            f"{race.good_outcome} with probability at least {at_least(guaranteed)}. They are drawn "
+            f"With {at_least(confidence)} confidence: {pilot.population}of these {m:,}, at least "
+            f"{needs} an outcome {race.good_outcome} with probability at least "
+            f"{at_least(guaranteed)}. They are drawn "
             f"at random (seed {seed}) from the {under.size:,} that pass the proxy cut-off "
             f"{in_full(cutoff)}, where the hit rate is at least {at_least(share)}. Taking the "
             "best-scored instead voids the guarantee."
@@ -265,12 +274,21 @@ def shortlist(
         threshold=race.signs[1] * signed,
         pairs=pilot.size,
         guarantee=guarantee,
-        assumption=f"Assumes only that {INDEPENDENT}.",
+        assumption=wording.assumption(pilot),
         notes=tuple(notes),
         seed=seed,
         race=race,
         pilot=pilot,
     )
+
+
+def own_left_out(count: int) -> str:
+    return f"{count:,} candidates are the pilot's own, and are left out. {_ONE_LIBRARY}"
+
+
+def _hit_rate(pilot: Pilot, signed_threshold: float, cutoff: float) -> float:
+    """The share of the pairs at or under a signed cut-off that is good."""
+    return float(is_good(pilot.outcome[pilot.proxy <= cutoff], signed_threshold).mean())
 
 
 def _picks_needed(share: float, k: int, probability: float) -> int:

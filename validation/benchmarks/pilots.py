@@ -1,4 +1,4 @@
-"""The time of each guarantee from data, on the usual size and on a million scores."""
+"""The time of each guarantee and estimate from data, on the usual size and on a million scores."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,6 +23,19 @@ def run(settings: Settings) -> Iterator[Check]:
                 if size <= 10**6
                 else note(claim, times)
             )
+    yield from _best_of_n(settings.rng())
+
+
+def _best_of_n(rng: np.random.Generator) -> Iterator[Check]:
+    prompts, samples = 10_000, 256
+    reward, outcome = oo.Gaussian(0.707).sample(prompts * samples, rng).T.copy()
+    prompt = np.arange(prompts).repeat(samples)
+    curve = partial(oo.estimate, reward, outcome < 0.3, n=range(1, samples + 1), groups=prompt)
+    time = seconds(curve, repeats=2, warm=False)
+    claim = f"estimate, every n, {prompts:,} prompts of {samples}"
+    yield target(claim, f"{duration(time)}, target 2 s", time < 2)
+    best = partial(oo.best_outcome, reward, outcome, n=16, groups=prompt)
+    yield note("best_outcome, the same prompts", duration(seconds(best, repeats=1, warm=False)))
 
 
 def _calls(size: int, rng: np.random.Generator) -> dict[str, Callable[[], Any]]:
@@ -37,6 +50,7 @@ def _calls(size: int, rng: np.random.Generator) -> dict[str, Callable[[], Any]]:
         "certify, alpha": partial(certify, alpha=0.1, **race),
         "certify, probability": partial(certify, probability=0.8, **race),
         "certify, groups": partial(certify, threshold=0.1, n=16, m=2, groups=np.arange(size) // 50),
+        "estimate": partial(oo.estimate, scores, outcomes, threshold=0.1, **race),
         "certify_grid, 100 races": partial(
             oo.certify_grid,
             scores,

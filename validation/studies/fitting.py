@@ -1,5 +1,6 @@
 """Estimates: how often their intervals cover, how wide they are, and when a fit is rejected."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -44,6 +45,7 @@ def run(settings: Settings) -> Iterator[Check]:
         else:
             yield from _intervals(name.removesuffix(".csv"), *columns, settings)
     yield from _families(settings)
+    yield from _every_size(settings)
 
 
 def _intervals(name: str, proxy: Any, outcome: Any, settings: Settings) -> Iterator[Check]:
@@ -61,11 +63,11 @@ def _intervals(name: str, proxy: Any, outcome: Any, settings: Settings) -> Itera
         for size, n, m, k in RACES[1::3] if settings.quick else RACES:
             question: dict[str, Any] = {"n": n, "m": m, "k": k, **good}
             truth = source.success_probability(**question)
-            results = [
+            results: list[Any] = [
                 oo.estimate(*source.columns(size, rng), **question, seed=rng) for _ in range(count)
             ]
             low, high = np.array([result.interval for result in results]).T
-            middle = np.quantile([result.estimate for result in results], [0.05, 0.95])
+            middle = np.quantile([result.observed for result in results], [0.05, 0.95])
             rows.append(
                 Trials(
                     f"{kind}, {size:,} pairs, best {m} of {n:,}",
@@ -105,3 +107,22 @@ def _families(settings: Settings) -> Iterator[Check]:
     fits = [oo.fit(u, worlds.with_artefacts(u, v)) for u, v in pilots]
     caught = sum(fit.goodness.corner_p_value < 0.05 for fit in fits)
     yield rate("artefacts are found in the corner", caught, trials, low=0.9)
+
+
+def _every_size(settings: Settings) -> Iterator[Check]:
+    """A strong proxy and a small n make the intervals narrow, so that any bias shows."""
+    copula, rng = oo.Gaussian(0.95), settings.rng()
+    truth = oo.success_probability(5, 1, 0.35, copula)
+    for size in [10, 20_000] if settings.quick else [10, 100, 2000, 20_000, 500_000]:
+        trials, covered = settings.size(5, min(200, 2 * 10**7 // size)), Counter[str]()
+        for _ in range(trials):
+            u, v = copula.sample(size, rng).T
+            results: dict[str, Any] = {
+                "alpha": oo.estimate(u, v, alpha=0.35, n=5),
+                "a threshold": oo.estimate(u, v, threshold=0.35, n=5),
+                "a fit": oo.fit(u, v, families="gaussian").estimate(5, 1, 0.35).if_family,
+            }
+            for name, result in results.items():
+                covered[name] += result.interval[0] <= truth <= result.interval[1]
+        for name, count in covered.items():
+            yield rate(f"{size:,} pairs, {name}: the interval covers", count, trials, low=0.95)

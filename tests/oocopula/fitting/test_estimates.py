@@ -69,7 +69,41 @@ def test_a_fit_that_shows_no_misfit_still_covers():
 def test_beyond_the_pilot_nothing_is_known():
     result = oo.estimate(U[:500], V[:500], threshold=0.1, n=10**5000)
     assert result.interval == (0, 1) and "has not seen" in str(result)
-    assert json.dumps(result.to_dict())
+    assert (
+        np.isnan(result.estimate) and json.loads(json.dumps(result.to_dict()))["estimate"] is None
+    )
+    fitted = oo.fit(U[:500], V[:500], families="gaussian").estimate(10**6, threshold=0.1)
+    assert np.isnan(fitted.estimate) and fitted.if_family.estimate > 0.9
+
+
+@pytest.mark.parametrize("good", [{"alpha": 0.35}, {"threshold": 0.35}], ids=str)
+@pytest.mark.parametrize(("size", "trials"), [(3, 20), (40, 20), (20_000, 20), (10**6, 2)])
+def test_the_interval_covers_at_every_size(good, size, trials):
+    copula, rng = oo.Gaussian(0.95), np.random.default_rng(0)
+    truth = oo.success_probability(5, 1, 0.35, copula)
+    pilots = (copula.sample(size, rng).T for _ in range(trials))
+    low, high = np.array([oo.estimate(*p, n=5, confidence=0.97, **good).interval for p in pilots]).T
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.85
+    assert np.median(high - low) < 4 / size**0.5
+
+
+@pytest.mark.parametrize(("n", "m", "k"), [(2, 1, 1), (5, 1, 1), (12, 4, 2), (300, 100, 90)])
+def test_cells_leave_no_bias_where_the_outcome_is_a_step(n, m, k):
+    u = (np.arange(400_000) + 0.5) / 400_000
+    truth = stats.binom.sf(k - 1, n, 0.3)
+    result = oo.estimate(u, u < 0.3, n=n, m=m, k=k)
+    assert result.estimate == pytest.approx(truth, abs=2e-5)
+    assert np.mean(result.interval) == pytest.approx(truth, abs=0.1 * np.ptp(result.interval))
+
+
+@pytest.mark.parametrize("size", [10, 300, 200_000])
+def test_a_fit_covers_at_every_size(size):
+    copula = oo.Gaussian(0.95)
+    truth = oo.success_probability(5, 1, 0.35, copula)
+    fitted = oo.fit(*copula.sample(size, seed=1).T, families="gaussian")
+    result = fitted.estimate(5, 1, 0.35, confidence=0.99)
+    for low, high in result.interval, result.if_family.interval:
+        assert low <= truth <= high < low + 4 / size**0.5
 
 
 @pytest.mark.parametrize("good", [{"alpha": 0.1}, {"threshold": 2}], ids=str)

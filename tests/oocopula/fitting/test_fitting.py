@@ -103,7 +103,7 @@ def test_ties_do_not_weaken_the_fit(proxy, outcome, good):
 def test_a_small_pilot_leaves_the_family_in_doubt():
     estimate = oo.fit(U[:60], V[:60]).estimate(10**6, 1, threshold=0.1)
     assert len(estimate.if_family.families) > 3 and np.ptp(estimate.interval) > 0.5
-    assert "not a guarantee" in str(estimate)
+    assert "NO ESTIMATE" in str(estimate)
 
 
 def test_artefacts_are_made_plain():
@@ -111,7 +111,7 @@ def test_artefacts_are_made_plain():
     result = oo.fit(U, with_artefacts(U, V))
     estimate = result.estimate(2000, 1, 0.1)
     assert "WRONG in the corner" in str(result)
-    assert estimate.interval[0] <= estimate.observed < 0.01 and estimate.estimate < 0.3
+    assert estimate.interval[0] <= estimate.observed < 0.01 and np.isnan(estimate.estimate)
     assert estimate.if_family.rejected and estimate.if_family.estimate > 0.4
     assert result.plot()[0].lines[0].get_ydata()[0] == 0
 

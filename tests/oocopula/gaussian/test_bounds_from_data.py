@@ -104,7 +104,7 @@ def test_each_cell_charges_at_least_its_penaltys_mean(n, m, k):
         law = stats.binom.pmf(counts, size, b)[:, None] * stats.binom.pmf(
             counts, size - counts[:, None], y
         )
-        mean = table.slopes[i] * np.sum(law * np.maximum(counts - allowed[:, None], 0))
+        mean = table.slopes[cell, i] * np.sum(law * np.maximum(counts - allowed[:, None], 0))
         spare = error * (1 - cells._BAND)
         assert table.bases[cell, i] <= stats.binom.sf(k - 1, n - j, y) - mean / spare + 1e-9
 

@@ -407,3 +407,16 @@ def test_a_shortlist_as_a_table():
     table = picks.to_frame()
     assert table.index[table["listed_as"] == "pick"].tolist() == picks.indices.tolist()
     assert table.index[table["listed_as"] == "top"].tolist() == picks.top.tolist()
+
+
+@pytest.mark.parametrize(("n", "m", "alpha"), [(5, 2, 0.2), (5, 4, 0.1), (10, 9, 0.05)])
+def test_a_race_that_tests_most_of_its_candidates_is_bounded_closely(n, m, alpha):
+    truth = oo.success_probability(n, m, alpha, oo.Gaussian(0.707))
+    assert (
+        truth - 0.25 < oo.certify(U[:500], V[:500], threshold=alpha, n=n, m=m).probability < truth
+    )
+
+
+def test_a_shortlist_sends_one_library_to_screen():
+    with pytest.raises(ValueError, match="use screen"):
+        oo.shortlist(U, V, U, threshold=0.2, m=5)

@@ -1,0 +1,142 @@
+"""The distribution of the best outcome among the picks, from a pilot.
+
+The best outcome meets a threshold just when the race is won at that threshold. So the bootstrap of
+p, at many thresholds, draws its whole distribution function. Between two thresholds, the chance is
+shared among the pilot's outcomes in proportion to a guess of it, which is close for one pick.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from oocopula.data.direction import is_zero_or_one
+from oocopula.data.pilot import Pilot
+from oocopula.data.race import Race
+from oocopula.fitting.intervals import MOST_UNKNOWN, success_draws
+from oocopula.guarantees.subsets import Subsets
+from oocopula.toolkit.checks import Floats
+
+# The thresholds, as quantiles of the guess. They reach far into the tails, which a mean feels.
+_LEVELS = special.expit(2 * np.sinh(np.linspace(-2.6, 2.6, 36)))
+_NEGLIGIBLE = 1e-6  # a chance of an infinite best outcome
+# An unseen outcome lies beyond the record by twice the range of the first four.
+_REACH, _RECORDS = 2, 4
+
+
+class OutcomeFromPilot:
+    """Each method gives the estimate and the interval's two ends, signed so that lower is better.
+
+    `has_seen` says whether there are estimates. `infinite` is the chance that the best outcome is
+    infinite, and `may_fail` says whether any outcome is.
+    """
+
+    def __init__(self, pilot: Pilot, race: Race, confidence: float, seed: int) -> None:
+        self.pilot, self.race, self.confidence, self.seed = pilot, race, confidence, seed
+        finite = np.isfinite(pilot.outcome)
+        if not finite.any():
+            raise ValueError("no outcome is finite")
+        self._values, value = np.unique(pilot.outcome[finite], return_inverse=True)
+        guess = _guess(pilot, race)
+        self._likely = guess * guess.sum() >= 0.02 * guess @ guess
+        guess = np.bincount(value, guess[finite])
+        guess += 1e-12 * (guess.sum() or 1) / guess.size
+        self._passed = guess.cumsum()
+        lasts = np.searchsorted(self._passed, _LEVELS * self._passed[-1])
+        few = np.arange(guess.size) if guess.size <= _LEVELS.size else [0, guess.size - 1]
+        self._lasts = np.union1d(lasts, few)
+        firsts = np.append(0, self._lasts[:-1] + 1)
+        self._band_means = np.add.reduceat(guess * self._values, firsts) / np.add.reduceat(
+            guess, firsts
+        )
+
+        thresholds = np.append(-np.inf, self._values[self._lasts])
+        self._draws = draws = success_draws(pilot, race, (race.n,), thresholds, confidence, seed)
+        self._tail = (1 - confidence) / 2
+        self.has_seen = bool(draws.unknown.max() <= MOST_UNKNOWN)
+        self.may_fail = bool(np.sum(~finite) > pilot.untested)
+        self.infinite = max(0.0, 1 - draws.observed[-1] + draws.observed[0])
+
+    def quantiles(self, levels: Floats) -> Floats:
+        draws = self._draws
+        hoped = np.quantile(draws.high, 1 - self._tail, axis=1)
+        feared = np.quantile(draws.low, self._tail, axis=1)
+        result = np.array([self._inverse(cdf, levels) for cdf in (draws.observed, hoped, feared)])
+        return self._finished(result)
+
+    def mean(self) -> Floats:
+        """What the pilot has not seen is put a little beyond its range.
+
+        An end is open where the median's is: then the unseen may be most of the distribution.
+        """
+        draws, (best, worst) = self._draws, self._unseen_outcomes()
+        outcomes = np.concatenate([[best], self._band_means, [worst]])
+        point, hoped, feared = (
+            outcomes @ np.diff(cdf, axis=0, prepend=0, append=1)
+            for cdf in (draws.observed, draws.high, draws.low)
+        )
+        result = np.array(
+            [point, np.quantile(hoped, self._tail), np.quantile(feared, 1 - self._tail)]
+        )
+        median = self.quantiles(np.array([0.5]))[1:, 0]
+        result[1:] = np.where(np.isinf(median) | (best == worst), [-np.inf, np.inf], result[1:])
+        if self.may_fail and self.has_seen and self.infinite > _NEGLIGIBLE:
+            result[:] = -np.inf if draws.observed[0] > _NEGLIGIBLE else np.inf
+        return self._finished(result)
+
+    def _inverse(self, cdf: Floats, levels: Floats) -> Floats:
+        """The least outcomes at which a distribution function at the thresholds reaches levels."""
+        at_values = np.interp(self._passed, np.append(0, self._passed[self._lasts]), cdf)
+        reached = np.maximum.accumulate(np.append(cdf[0], at_values))
+        outcomes = np.concatenate([[-np.inf], self._values, [np.inf]])
+        return outcomes[np.searchsorted(reached, levels - 1e-12)]
+
+    def _unseen_outcomes(self) -> tuple[float, float]:
+        """The pilot's best and worst, or further out if the likely picks' records stand apart.
+
+        Groups are the independent units, so each gives one record.
+        """
+        if (limits := self._limits())[1] < np.inf:
+            return limits
+        ends = [self._values[0], -self._values[-1]]
+        for side, signed in enumerate((self.pilot.outcome, -self.pilot.outcome)):
+            records = np.where(self._likely & np.isfinite(signed), signed, np.inf)
+            if self.pilot.groups:
+                records = np.minimum.reduceat(records, self.pilot.starts[:-1])
+            if (records := np.sort(records[records < np.inf])[:_RECORDS]).size:
+                ends[side] = min(ends[side], records[0] - _REACH * np.ptp(records))
+        return ends[0], -ends[1]
+
+    def _limits(self) -> tuple[float, float]:
+        """What no outcome can pass, which is known only for outcomes of 0 and 1."""
+        if self.may_fail or not is_zero_or_one(self.race.signs[1] * self._values):
+            return -np.inf, np.inf
+        return (0.0, 1.0) if self.race.signs[1] > 0 else (-1.0, 0.0)
+
+    def _finished(self, result: Floats) -> Floats:
+        result = result.clip(*self._limits())
+        result[0] = np.clip(result[0], result[1], result[2]) if self.has_seen else np.nan
+        return result
+
+
+def _guess(pilot: Pilot, race: Race) -> Floats:
+    """About each pair's chance of being the best pick: that it is picked, and beats the others."""
+    if pilot.groups:
+        pilot.check_groups_hold(race.n)
+        picked = Subsets(pilot.ends, race, pilot.firsts).picked()
+    else:
+        # The draws spread further than the race does, unless the pilot holds many races.
+        n = max(1, race.n * pilot.size // (pilot.size + race.n))
+        race = replace(race, n=n, m=-(-race.m * n // race.n))
+        quantile = (np.arange(pilot.size) + 0.5) / pilot.size
+        picked, lengths = special.bdtr(race.m - 1, n - 1, quantile), np.diff(pilot.ends)
+        picked = (np.add.reduceat(picked, pilot.ends[:-1]) / lengths).repeat(lengths)
+    if race.m == 1:
+        return picked
+    rows = np.diff(pilot.starts)
+    order = np.lexsort((pilot.outcome, np.arange(rows.size).repeat(rows)))
+    totals = np.add.reduceat(picked, pilot.starts[:-1]).repeat(rows) + 1e-300
+    passed = np.append(0, (picked[order] / totals).cumsum())
+    worse = np.clip(passed[pilot.starts[1:]].repeat(rows) - (passed[1:] + passed[:-1]) / 2, 0, 1)
+    picked[order] *= worse ** (race.m - 1)
+    return picked
