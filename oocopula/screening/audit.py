@@ -3,9 +3,23 @@
 docs/screening.md has the derivation.
 """
 
+import zlib
+
 import numpy as np
 
 from oocopula.guarantees.hits import fewest_hits
+from oocopula.toolkit.seeds import stream_seed
+
+
+def shuffled(pool: np.ndarray, seed: int) -> np.ndarray:
+    """The pool in random order, from a stream that is this pool's own.
+
+    A later screen may reuse the seed, and learn its pool from this audit. It must not then sample
+    the same places in it.
+    """
+    members = np.sort(pool).astype("<i8")
+    stream = stream_seed(seed, "screen audit", zlib.crc32(members.tobytes()))
+    return np.random.default_rng(stream).permutation(members)
 
 
 def remaining_hits(

@@ -35,7 +35,7 @@ def most_promising(
     library: Library, model: Model | None, free: np.ndarray, count: int, deviations: float = 0.0
 ) -> np.ndarray:
     """The best `count` of those `free`, in order, by the model's mean less so many deviations."""
-    if model is None:
+    if model is None or not free.any():
         return library.lowest(library.points @ library.consensus, free, count)
     if library.size > 2 * (enough := 2 * count + _CONTENDERS + library.size // 200):
         contenders = library.lowest(_sketch(library, model, deviations), free, enough)

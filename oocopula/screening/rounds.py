@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from oocopula.data.direction import signs
 from oocopula.screening import choice
-from oocopula.screening.audit import remaining_hits
+from oocopula.screening.audit import remaining_hits, shuffled
 from oocopula.screening.library import Library
 from oocopula.screening.model import Model, outcome_scores
 from oocopula.screening.outcomes import Outcomes
@@ -38,8 +38,6 @@ class Screen:
     ----------
     tests, batch, audit, pool, confidence, seed
         The settings, with their defaults filled in.
-    drawn : ndarray or None
-        Once the audit has begun, its pool in random order. The first `audit` are its sample.
 
     Examples
     --------
@@ -71,13 +69,17 @@ class Screen:
         self.audit = checks.whole("audit", audit, 0, self.tests)
         self.pool = checks.whole("pool", 10 * self.audit if pool is None else pool, self.audit)
         self.confidence, self.seed = checks.fraction("confidence", confidence), root_seed(seed)
-        self.drawn: np.ndarray | None = None
 
         of_scores, of_outcome = _directions(higher_is_better)
         self._library = Library(scores, of_scores, own_generator(self.seed, "screen ties"))
         self._outcomes = Outcomes(self._library.size, threshold, of_outcome, audited=self.audit > 0)
-        self._asked = np.empty(0, int)
+        self._asked, self._drawn = np.empty(0, int), np.empty(0, int)
         self._fit: tuple[int, Model | None] = (0, None)  # and the number of outcomes behind it
+
+    @property
+    def drawn(self) -> np.ndarray | None:
+        """Once the audit has begun, its pool in random order. The first `audit` are its sample."""
+        return self._drawn.copy() if self._drawn.size else None
 
     def ask(self) -> np.ndarray:
         """The next batch: any candidates that still have no outcome, and new ones to fill it.
@@ -89,7 +91,7 @@ class Screen:
         """
         room = min(self.batch - self._waiting().size, self.tests - self._asked.size)
         searches = min(room, self.tests - self.audit - self._asked.size)
-        if searches > 0 and self.drawn is None:
+        if searches > 0 and not self._drawn.size:
             self._asked = np.append(self._asked, self._search(searches))
             room -= searches
         if room > 0 and self.audit:
@@ -124,11 +126,15 @@ class Screen:
         if self._asked.size:
             raise ValueError("resume comes before the first ask")
         taken = self._distinct("asked", asked)
-        if drawn is not None:
-            self.drawn = self._distinct("drawn", drawn)
-        elif self.audit and taken.size > self.tests - self.audit:
+        pool = self._distinct("drawn", [] if drawn is None else drawn)
+        if self.audit and not pool.size and taken.size > self.tests - self.audit:
             raise ValueError("the audit had begun, so it cannot go on without the pool it drew")
-        self._asked = taken
+        if np.isin(pool[self.audit :], taken).any():
+            raise ValueError(
+                "asked holds some of the pool that are not in its sample; give drawn in the order "
+                "that it had, and audit as it was"
+            )
+        self._asked, self._drawn = taken, pool
 
     def result(self) -> Screening:
         """What has been found so far.
@@ -140,8 +146,7 @@ class Screen:
         outcomes, race = self._outcomes, self._outcomes.race
         tested, told = np.array(outcomes.tested, int), outcomes.told()
         ranking = choice.ranking(self._library, self._model(), ~outcomes.known)
-        drawn = np.empty(0, int) if self.drawn is None else self.drawn
-        remaining, undecided = None, 0
+        drawn, remaining, undecided = self._drawn, None, 0
         if race and drawn.size:
             good, bad = outcomes.verdicts(race, drawn)
             known = outcomes.known[drawn]
@@ -205,12 +210,10 @@ class Screen:
 
     def _audit(self, count: int) -> np.ndarray:
         free = self._free()
-        if self.drawn is None:
-            if not free.any():
-                return np.empty(0, int)
+        if not self._drawn.size:
             pool = choice.most_promising(self._library, self._model(), free, self.pool)
-            self.drawn = own_generator(self.seed, "screen audit").permutation(pool)
-        sample = self.drawn[: self.audit]
+            self._drawn = shuffled(pool, self.seed)
+        sample = self._drawn[: self.audit]
         return sample[free[sample]][:count]
 
     def _uses(self) -> tuple[ScoreUse, ...]:
@@ -273,7 +276,7 @@ def screen(
     higher_is_better : bool or pair, default False
         For both, or for the scores and the outcomes. The pair's first may be a list, with one for
         each score. For scores it is only a first guess, which the tests correct.
-    earlier : mapping, optional
+    earlier : dict, optional
         Outcomes that you already have, by position. They use up none of `tests`.
     seed : int or Generator, optional
         Draws the first batch, ties and the audit. Give one only to repeat them.
@@ -303,9 +306,10 @@ def screen(
         higher_is_better=higher_is_better,
         seed=seed,
     )
-    if earlier is not None:
-        known = dict(earlier)
-        rounds.tell(list(known), list(known.values()))
+    if isinstance(earlier, Mapping):
+        rounds.tell(list(earlier), list(earlier.values()))
+    elif earlier is not None:
+        raise TypeError("earlier must be a dict from positions in scores to outcomes")
     bar = progress_bar("testing", rounds.tests, unit=" tests", show=progress)
     with keeping_partial(rounds.result), bar:
         while (wanted := rounds.ask()).size:
