@@ -50,6 +50,14 @@ class KnownChannels:
         return (50 + y + noise * rng.normal(size=y.shape))[100:], (2 + u)[100:]
 
 
+def step_test(
+    plant: KnownChannels, samples: int, before: int, step: float, rng: Any, *, noise: float = 0.1
+) -> tuple[Floats, Floats]:
+    """The output and the input, from rest at 20 and 30, with some samples `before` a step."""
+    u = step * (np.arange(samples) >= before)[:, None]
+    return 20 + plant.outputs(u) + rng.normal(0, noise, u.shape), 30 + u
+
+
 # Wood and Berry (Chemical Engineering Science 28, 1973), sampled each minute.
 WOOD_BERRY = KnownChannels(
     [

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -105,6 +106,11 @@ class Output:
     def samples(self) -> int:
         return sum(len(stretch.at) for stretch in self.stretches)
 
+    @cached_property
+    def longest(self) -> int:
+        """The length of the longest stretch."""
+        return max(len(stretch.y) for stretch in self.stretches)
+
     def expecting_noise(self, variance: float) -> Output:
         return replace(self, ridge=max(variance / _TERM_SIZE**2, PRECISION**2))
 
@@ -115,7 +121,7 @@ class Output:
 
     def prior(self, j: int, form: Form) -> list[Law]:
         """The laws of the parameters of part j, if it has this form."""
-        span = math.log(max(len(stretch.y) for stretch in self.stretches))
+        span = math.log(self.longest)
         if form == NOISE:
             # A short record can hide a drift in its gains, so one is expected until ruled out. It
             # is expected to wander as far in a long record as in a short one.

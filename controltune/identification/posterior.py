@@ -17,7 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from controltune.identification import structure
-from controltune.identification.channels import LAG, Channel
+from controltune.identification.channels import LAG, WITH_ZERO, Channel
 from controltune.identification.likelihood import NOISE, Fit, Output, Parts, Solution, changed
 from oocopula.learning.jumps import Proposals
 from oocopula.learning.laplace import Mode
@@ -33,7 +33,10 @@ _LEAST_POWER, _MOST_POWER = 0.25, 0.7
 # counts for a few samples.
 _MISFIT, _FEWEST = 0.25, 30
 # The priors of a delay's parameter and of a further lag's share reach this far below 0.
-_NO_DELAY, _NO_LAG = -0.4, -0.25
+_NO_DELAY, _NO_LAG = -0.4, -0.5
+# A zero can hide a pole, which then takes the gain anywhere after the record has ended. So with a
+# zero, the prior falls by a factor of e for each such share of the record in the lags' sum.
+_TAIL = 1 / 3
 
 
 def _power(output: Output) -> float:
@@ -48,11 +51,11 @@ def _power(output: Output) -> float:
 def _lack_of_fit(output: Output, parts: Parts, j: int) -> float:
     """The squared error, in variances of the noise and beyond what chance would give, that input j
     could still explain through lags of every length."""
-    longest, delay = max(len(stretch.y) for stretch in output.stretches), parts[j].delay
+    delay = parts[j].delay
     bank = [
         Channel(LAG, (math.log1p(dead_time), log_time))
         for dead_time in (delay, max(0.7 * delay - 1, 0))
-        for log_time in np.arange(0, math.log(longest), 1.0).tolist()
+        for log_time in np.arange(0, math.log(output.longest), 1.0).tolist()
     ]
     stretches = [
         stretch._replace(
@@ -143,12 +146,17 @@ def _chain(
             for propose in (move.jump, move.step):
                 part, log_ratio = propose(parts[j], rng)
                 if log_ratio > -math.inf and part != parts[j]:
+                    log_ratio += (_tail(parts[j]) - _tail(part)) / (_TAIL * output.longest)
                     trial = output.solve(changed(parts, j, part))
                     log_ratio += power * (trial.log_likelihood - solution.log_likelihood)
                     if log_ratio > -rng.exponential():
                         parts, solution = changed(parts, j, part), trial
         if sweep >= 0:
             yield from ((parts, _gains(solution, power, rng)) for _ in range(each))
+
+
+def _tail(part: Channel) -> float:
+    return 2 * math.exp(sum(part.parameters[1:])) if part.form == WITH_ZERO else 0.0
 
 
 def _gains(solution: Solution, power: float, rng: np.random.Generator) -> Floats:

@@ -170,14 +170,13 @@ class _Scan:
     def __init__(self, output: Output, parts: Parts, j: int) -> None:
         self._stretches, self._noise, self._j = output.stretches, parts[-1], j
         self._delays = int(output.max_delays[j]) + 1
+        self._log_times = np.arange(0, math.log(output.longest), 0.8).tolist()
         others = changed(parts, j, Channel(NO_EFFECT))
         self._spectra = [self._transforms(stretch, others) for stretch in output.stretches]
 
     def best(self, form: Form) -> Channel:
-        longest = max(len(stretch.y) for stretch in self._stretches)
-        log_times = np.arange(0, math.log(longest), 0.8).tolist()
         scored = []
-        for shape in itertools.product(*[log_times, [-1.6, -0.2, 0.7]][: form.lags]):
+        for shape in itertools.product(*[self._log_times, [-1.6, -0.2, 0.7]][: form.lags]):
             explained = self._explained(Channel(form, (0.0, *shape)))
             scored.append((explained.max(), (math.log1p(explained.argmax()), *shape)))
         return Channel(form, max(scored)[1])

@@ -61,7 +61,7 @@ def _polynomial(coefficients: list[float]) -> str:
     return f"({text})" if len(terms) > 1 else text
 
 
-def interval(values: list[float]) -> tuple[float, float]:
-    """The middle 95% of some draws, which may be infinite."""
-    low, high = np.quantile(values, [0.025, 0.975], method="nearest")
+def interval(values: list[float], tail: float = 0.025) -> tuple[float, float]:
+    """The middle of some draws, which may be infinite, without a `tail` at each end."""
+    low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
     return float(low), float(high)

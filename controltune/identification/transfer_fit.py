@@ -111,7 +111,7 @@ def _working_point(
     slopes = np.array([[one.slope * one.integrates for one in row] for row in rows])
     drifts += np.sum(slopes * (u0 - inputs), axis=1)
     reach = line.ranges * ~measured
-    u0 -= reach * np.linalg.lstsq(slopes * reach, drifts)[0]
+    u0 -= reach * np.linalg.lstsq(slopes * reach, drifts)[0].clip(-1, 1)
     gains = np.array([[one.numerator[-1] for one in row] for row in rows])
     settles = ~slopes.any(axis=1)
     return levels + settles * np.sum(gains * (u0 - inputs), axis=1), u0

@@ -64,6 +64,14 @@ def covered(model: lpv.TransferModel, plant: KnownChannels) -> float:
     return float(np.mean(((low <= truth) & (truth <= high))[truth != 0]))
 
 
+def gain_interval(model: lpv.TransferModel) -> tuple[float, float]:
+    """The middle 95% of the first channel's gains, which are infinite where it integrates."""
+    ends = np.array([[draw[key][0][0][-1] for key in ("numerator", "denominator")] for draw in model.draws])
+    with np.errstate(divide="ignore"):
+        low, high = np.quantile(ends[:, 0] / ends[:, 1], [0.025, 0.975], method="nearest")
+    return low, high
+
+
 def certificates(models: list[lpv.TransferModel], rng: np.random.Generator) -> Iterator[Check]:
     shares, slack = [], []
     for model in models:

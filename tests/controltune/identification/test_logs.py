@@ -90,3 +90,10 @@ def test_a_cycle_is_read_in_its_own_units(tmp_path, units):
     (tmp_path / "trip.csv").write_text(f"t,speed\n{units}\n0,0\n1,10\n")
     cycle = engine.read_cycle(tmp_path / "trip.csv", time="t", speed="speed")
     assert (cycle.time.tolist(), cycle.speed.tolist()) == ([0, 60], [0, 36])
+
+
+@pytest.mark.parametrize("header", ["time_ms", "time (min)"])
+def test_a_duration_carries_its_own_unit(tmp_path, header):
+    log = LOG[["p", "v"]].assign(**{header: pd.to_timedelta(SECONDS, unit="s")})
+    log.to_parquet(tmp_path / "log.parquet", index=False)
+    check(tmp_path / "log.parquet")

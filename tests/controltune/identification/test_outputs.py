@@ -1,6 +1,8 @@
 """Identification from inputs and outputs, against plants that SciPy simulates."""
 
 import json
+import subprocess
+import sys
 import tomllib
 from dataclasses import replace
 
@@ -14,8 +16,9 @@ from controltune import lpv
 from controltune.commands import main
 from controltune.identification import kernels
 from controltune.identification.channels import FORMS, Channel
-from validation.logs import FOURTH_ORDER, MIXED, WOOD_BERRY, KnownChannels
-from validation.studies.identification import covered
+from tests.files import RELEASED
+from validation.logs import FOURTH_ORDER, MIXED, SLOW_TAIL, WOOD_BERRY, KnownChannels
+from validation.studies.identification import covered, gain_interval
 
 LAG = KnownChannels([[([12], [8, 1], 2.4)]])
 
@@ -103,12 +106,33 @@ def test_a_log_without_noise_in_any_units():
     assert not model.caution
 
 
-def test_one_step_test_is_enough_but_tests_nothing():
-    u = np.r_[np.zeros(20), np.ones(130)][:, None]
-    model = lpv.identify(y=LAG.outputs(u) + np.random.default_rng(0).normal(0, 0.1, u.shape), u=u)
-    check_lag(model)
-    assert "too little in the held-out samples" in model.caution
-    assert not model.refusal
+@pytest.mark.parametrize("plant", [LAG, SLOW_TAIL, FOURTH_ORDER])
+def test_the_gain_stays_in_its_interval_on_a_long_log(plant):
+    y, u = log(plant, 12_000)
+    low, high = gain_interval(lpv.identify(y=y, u=u))
+    assert low < plant.channels[0][0][0][-1] < high < low + 1.5
+
+
+def test_intervals_cover_on_the_shortest_logs():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(8):
+        y, u = LAG.log(40, rng, hold=3)
+        shares.append(covered(lpv.identify(y=y, u=u), LAG))
+    assert np.mean(shares) >= 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_estimate_lies_within_its_own_intervals(seed):
+    # A flexible arm: a lag and two resonances, which no form comes near.
+    poles = np.convolve(np.convolve([4, 1], [9, 0.6, 1]), [1.5, 0.3, 1])
+    arm = KnownChannels([[([30, 1, 8], poles, 1)]])
+    y, u = arm.log(800, np.random.default_rng(seed), noise=0.01, hold=3)
+    model = lpv.identify(y=y, u=u)
+    low, high = gain_interval(model)
+    assert low <= model.numerator[0][0][-1] <= high
+    low, high = np.quantile([draw["dead_time"] for draw in model.draws], [0.025, 0.975])
+    assert low <= model.dead_time[0, 0] <= high
+    assert model.caution
 
 
 def test_gaps_blanks_and_a_new_level_in_a_log_that_runs_newest_first(tmp_path):
@@ -170,6 +194,17 @@ def test_a_log_under_feedback_needs_a_moving_set_point():
     model = lpv.identify(**under_feedback(np.arange(500) // 50 % 2))
     assert model.numerator[0][0] == pytest.approx([2], rel=0.15)
     assert model.dead_time[0, 0] == pytest.approx(2, abs=0.5)
+
+
+def test_feedthrough_is_named():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=400)
+    y = signal.lfilter([0.001, -0.001], [1, -0.0067], u)
+    with pytest.raises(ValueError, match="the plant has feedthrough"):
+        lpv.identify(y=y, u=u)
+    noisy = y + rng.normal(0, 1e-4, 400)
+    assert "feedthrough" in lpv.identify(y=noisy, u=u).caution
+    assert not lpv.identify(y=noisy[:-1], u=u[1:]).refusal
 
 
 @pytest.mark.parametrize("highest", [0.01, 0.05, 0.2, 0.45])
@@ -255,6 +290,25 @@ def test_a_saved_model_is_the_same_model(column, tmp_path):
         path.write_text(json.dumps(saved | change))
         with pytest.raises(ValueError, match=message):
             lpv.load(path)
+
+
+def test_a_model_saved_by_0_2_0_opens_whole(tmp_path):
+    path = RELEASED / "0.2.0" / "transfer_model.json"
+    model, old = lpv.load(path), json.loads(path.read_text())
+    model.save(tmp_path / "again.json")
+    new = json.loads((tmp_path / "again.json").read_text())
+    assert new["logged"] == old.pop("measured")
+    assert {key: new[key] for key in old} == old | {"version": 2}
+    assert np.flatnonzero(model.tested).tolist() == list(range(225, 300))
+    assert "2 / (9.51 s + 1)" in str(model)
+    assert len(model.plot()) == 1
+    assert model.tracking_problem(setpoint=1, duration=50).sample_time == 1
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = {"numba", "statsmodels", "matplotlib", "pandas", "scipy.stats"}
+    code = f"import sys, controltune.lpv; sys.exit(len({heavy} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_the_command_saves_a_model_and_a_problem(tmp_path, monkeypatch, capsys):

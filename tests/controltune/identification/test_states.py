@@ -83,6 +83,19 @@ def test_sensor_noise_is_noticed_and_corrected():
     assert np.array_equal(lpv.identify(x, u).A, lpv.identify(x, u, measurement_noise=False).A)
 
 
+@pytest.mark.parametrize(
+    ("samples", "sensor_noise", "trials"), [(8, 0, 300), (200, 0.15, 300), (30_000, 0.04, 30)]
+)
+def test_intervals_cover_from_tiny_records_to_long_ones(samples, sensor_noise, trials):
+    rng, inside = np.random.default_rng(0), []
+    for _ in range(trials):
+        u, load, sensor = rng.normal(size=(3, samples))
+        x = signal.lfilter([0, 1], [1, -0.8], 0.5 * u + 0.3 * load) + sensor_noise * sensor
+        values, errors = lpv.identify(x, u).joined()
+        inside.append(np.abs(values - [0.8, 0.5]) <= 1.96 * errors)
+    assert np.mean(inside, axis=0).min() >= 0.95 - 2.5 * np.sqrt(0.05 / trials)
+
+
 @pytest.mark.parametrize("level", [0.0, 40.0])
 @pytest.mark.parametrize("offset", [False, True])
 def test_an_input_that_never_moves_is_named(level, offset):
