@@ -1,6 +1,8 @@
 """One round of `oocopula pilot`: read the sheets, certify what they hold, and write the next."""
 
 import argparse
+import contextlib
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from oocopula.commands import _options
 from oocopula.commands._answers import Together
 from oocopula.commands._candidates import BY_ROW, digest, id_column, read_ids
-from oocopula.commands._sheet import Sheets, as_verdicts
+from oocopula.commands._sheet import COLUMNS, Sheets, as_verdicts
 from oocopula.data.path import run_ends
 from oocopula.guarantees.designed import DesignedPilot, PilotResult
 from oocopula.toolkit.checks import Floats
@@ -19,7 +21,7 @@ from oocopula.toolkit.tables import read_table
 
 def next_round(arguments: argparse.Namespace) -> Together:
     path = arguments.sheet
-    scores, ids = _candidates(arguments.scores, arguments.proxy, arguments.id)
+    scores, ids = _candidates(arguments)
     # Rows with ids of their own are different candidates, whatever their scores suggest.
     own = None if ids[0].startswith("row ") else np.arange(len(ids))
     question = _options.question(arguments) | {"tests": arguments.tests}
@@ -45,11 +47,31 @@ def next_round(arguments: argparse.Namespace) -> Together:
     return Together(result, more, f"{claim}\n{steps}", ("indices",))
 
 
-def _candidates(path: str, proxy: str, column: str | None) -> tuple[Floats, list[str]]:
-    """The scores and ids, in an order that the order of the file's rows cannot affect."""
-    table = read_table(path, [proxy, column] if column else [proxy])
+def _candidates(arguments: argparse.Namespace) -> tuple[Floats, list[str]]:
+    proxy = arguments.proxy
+    table = read_table(arguments.scores, [proxy, *filter(None, [arguments.id])])
     scores = table.numbers(proxy, infinite=True) + 0.0
-    ids = read_ids(table, column or id_column(table, [proxy]))
+    ids = read_ids(table, arguments.id or id_column(table, [proxy]))
+    if not "".join(ids).isascii() and (stamp := _first_stamp(arguments.sheet)):
+        # A sheet of version 1 knows its ids as they read in Windows-1252, whatever their encoding.
+        for saved, read in product(("cp1251", "cp932"), ("cp1252", "latin-1")):
+            with contextlib.suppress(UnicodeError):
+                as_known = _in_order(scores, [i.encode(saved).decode(read).strip() for i in ids])
+                if digest(*as_known) in stamp:
+                    return as_known
+    return _in_order(scores, ids)
+
+
+def _first_stamp(path: Path) -> str:
+    """The design of a sheet of version 1. What is wrong with any other file is reported later."""
+    with contextlib.suppress(OSError, ValueError):
+        stamp = read_table(path, COLUMNS, summaries=False).first("design")
+        return stamp if stamp.startswith("oocopula-pilot/1 ") else ""
+    return ""
+
+
+def _in_order(scores: Floats, ids: list[str]) -> tuple[Floats, list[str]]:
+    """The scores and ids, in an order that the order of the file's rows cannot affect."""
     order = np.argsort(scores, kind="stable")
     lengths = np.diff(run_ends(scores[order]))
     tied = np.flatnonzero(np.repeat(lengths > 1, lengths))

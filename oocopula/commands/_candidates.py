@@ -18,7 +18,7 @@ def id_column(table: Table, scores: Sequence[str]) -> str | None:
     if not first or column_key(first) in map(column_key, scores):
         return None
     ids = table.text(first)
-    is_measure = any(re.fullmatch(r"-?\d*\.\d+", name) for name in ids[:20])
+    is_measure = any("." in name and re.fullmatch(r"-*[\d.]+", name) for name in ids[:20])
     return first if all(ids) and len(set(ids)) == len(ids) and not is_measure else None
 
 

@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def over_empty_cells(table: Table, index: int) -> np.ndarray:
 
     Plain arithmetic needs all of them. A function, such as AVERAGE or IF, needs at least one.
     """
-    if not table.sheet.title or not _has_formulas(table):
+    if not _has_formulas(table.sheet.path, index):
         return np.zeros(len(table), bool)
     import openpyxl
     from openpyxl.formula import Tokenizer
@@ -45,12 +46,16 @@ def over_empty_cells(table: Table, index: int) -> np.ndarray:
     return np.array([is_empty(cell, 0) for cell in cells])
 
 
-def _has_formulas(table: Table) -> bool:
-    if table.sheet.path.suffix.lower() not in (".xlsx", ".xlsm"):
+def _has_formulas(path: Path, index: int) -> bool:
+    """A quick look, since reading a workbook with its formulas takes ten times as long."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
         return False
-    with zipfile.ZipFile(table.sheet.path) as parts:
+    from openpyxl.utils import get_column_letter
+
+    formula = rf'r="{get_column_letter(index + 1)}\d+"[^<]*<(?:\w+:)?f[ >]'.encode()
+    with zipfile.ZipFile(path) as parts:
         sheets = (name for name in parts.namelist() if "worksheets/" in name)
-        return any(re.search(rb"<(?:\w+:)?f[ >]", parts.read(name)) for name in sheets)
+        return any(re.search(formula, parts.read(name)) for name in sheets)
 
 
 def _cells(sheet: Any, reference: str) -> Iterator[Any]:

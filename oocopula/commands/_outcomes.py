@@ -1,6 +1,7 @@
 """A column of outcomes as a laboratory keeps it: numbers, bounds, or pass and fail."""
 
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,11 @@ def read_outcomes(table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
             parts = cells.str.extract(_IN_FRONT)
             values = table.parse(column, parts["number"].fillna(cells))
             qualifiers = parts["qualifier"].fillna("=" if qualifiers is None else qualifiers)
-    values[void := over_empty_cells(table, index)] = np.nan
+    void = over_empty_cells(table, index)
+    if (shown := void & ~np.isnan(values)).any():
+        reason = f"a formula over empty cells is not a result ({shown.sum():,} in all)"
+        warnings.warn(str(table.error(column, shown.argmax(), reason)), stacklevel=2)
+    values[void] = np.nan
     if is_verdict:
         return np.ma.array(values == 1, mask=np.isnan(values)), void
     return values if qualifiers is None else _with_bounds(values, qualifiers), void

@@ -25,8 +25,7 @@ _NUMBER = {
 
 
 def is_number(cell: str, marks: str = ".,") -> bool:
-    plain = unicodedata.normalize("NFKC", cell).strip()
-    return any(re.match(_NUMBER[mark], plain) for mark in marks)
+    return any(re.match(_NUMBER[m], unicodedata.normalize("NFKC", cell).strip()) for m in marks)
 
 
 def is_missing(cell: str) -> bool:

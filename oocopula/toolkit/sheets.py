@@ -58,6 +58,7 @@ class _Text(Sheet):
         self.separator, self._open = separator, partial(_open, path, content, encoding)
         self._split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
         super().__init__(path, [])
+        self._saved_at = path.stat().st_mtime_ns if content is None else None
         # Under the wrong separator, a long line is one cell that is over the csv module's limit.
         with self._open() as stream, contextlib.suppress(csv.Error):
             self.top.extend(islice(self._split(io.StringIO(self._block(stream))), _TOP))
@@ -69,6 +70,8 @@ class _Text(Sheet):
         return text
 
     def read(self, skip: int, width: int, wanted: Wanted) -> pd.DataFrame:
+        if self._saved_at and self._saved_at != self.path.stat().st_mtime_ns:
+            raise ValueError(f"{self.name} changed while it was being read")
         try:
             return pd.concat(list(self._blocks(skip, width, wanted)) or [pd.DataFrame()])
         except pa.ArrowInvalid:
@@ -213,8 +216,8 @@ def _rows(page: Any) -> list[Row]:
 
 def _shown(cell: Any) -> str:
     """A workbook's cell as a CSV file would hold it."""
-    if isinstance(cell, bool | float):
-        return str(cell).upper().removesuffix(".0")
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
     if isinstance(cell, datetime.date) and cell.year == 1900:  # a clock that is past 24 hours
         leap_day = cell.month > 2  # which 1900 has in a spreadsheet
         return str(pd.Timestamp(cell) - pd.Timestamp(1899, 12, 31 - leap_day))

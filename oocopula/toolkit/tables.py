@@ -111,13 +111,12 @@ class Table:
             return times.numbers_as_seconds(self.numbers(column), self.heading(column))
         return times.as_seconds(self.cells(self.index(column)), partial(self.refusal, column))
 
-    def error(self, column: str, position: int | np.integer, reason: str) -> ValueError:
-        row = self.row_numbers[position]
-        return ValueError(f"{self.source}, column {column!r}, row {row}: {reason}")
+    def error(self, column: str, at: int | np.integer, reason: str) -> ValueError:
+        return ValueError(f"{self.source}, column {column!r}, row {self.row_numbers[at]}: {reason}")
 
-    def refusal(self, column: str, position: int | np.integer, reason: str) -> ValueError:
+    def refusal(self, column: str, at: int | np.integer, reason: str) -> ValueError:
         """The `error` about a cell, with its text as the subject of the reason."""
-        return self.error(column, position, f"{self.text(column, [position])[0][:60]!r} {reason}")
+        return self.error(column, at, f"{self.text(column, [at])[0][:60]!r} {reason}")
 
     def index(self, column: str) -> int:
         """A column's place in the header."""

@@ -33,21 +33,21 @@ def run(settings: Settings) -> Iterator[Check]:
         path = Path(folder, "pilot.csv")
         for kind in _KINDS:
             sizes = np.resize([5, 10, 30, 120], tables)
-            refused = sum(_is_refused(path, draw(kind, size), None) for size in sizes)
+            refused = sum(_is_refused(path, draw(kind, size), False) for size in sizes)
             yield rate(f"honest tables of {kind} that are refused", refused, tables, high=1e-3)
             counts, trials = [], settings.size(1, 100)
             for statistic in np.sum, np.mean, np.median:
-                for label in None, "Zeile":
+                for gap in False, True:
                     samples = (draw(kind, 120) for _ in range(trials))
                     closed = (np.vstack([rows, statistic(rows, axis=0)]) for rows in samples)
-                    counts.append(sum(_is_refused(path, rows, label) for rows in closed))
-            claim = f"{kind}: sums, means and medians found, without and with an unknown label"
+                    counts.append(sum(_is_refused(path, rows, gap) for rows in closed))
+            claim = f"{kind}: sums, means and medians found, without and with a gap"
             yield note(claim, f"{counts} of {trials}")
 
 
-def _is_refused(path: Path, rows: Floats, last_label: str | None) -> bool:
+def _is_refused(path: Path, rows: Floats, gap: bool) -> bool:
     labels = [f"run {i}" for i in range(len(rows))]
-    labels[-1] = last_label or labels[-1]
+    labels[-1] = "\n" * gap + labels[-1]
     lines = (f"{label},{x:.4f},{y:.4f}" for label, (x, y) in zip(labels, rows, strict=True))
     path.write_text("\n".join(["name,x,y", *lines]))
     try:

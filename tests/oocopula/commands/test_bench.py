@@ -235,3 +235,28 @@ def test_a_word_among_the_outcomes_gets_advice(run):
     first = run()["test_next"][0]
     fill(lambda name: "failed" if name == first else TRUTH[name])
     assert "type NA" in run(status=2)
+
+
+def test_a_version_1_sheet_of_misread_ids_carries_on(run):
+    scores = pd.DataFrame({"id": [f"Образец {i}" for i in range(1500)], "score": SCORES.round(1)})
+    misread = scores.assign(id=scores["id"].str.encode("cp1251").str.decode("cp1252"))
+    misread.to_csv("scores.csv", index=False)
+    expected = run()["test_next"]
+    sheet().replace("pilot/2", "pilot/1", regex=True).to_csv("sheet.csv", index=False)
+    scores.to_csv("scores.csv", index=False, encoding="cp1251")
+    assert run()["test_next"] == expected
+    assert run("--threshold 1 --sheet new.csv")["test_next"][0].startswith("Образец")
+
+
+@pytest.mark.parametrize(("own", "shown"), [("SEPT", "2-Sep"), ("試料", "??"), ("00", "")])
+def test_an_id_may_be_mangled_but_not_replaced(run, own, shown):
+    ids = [f"{own}{i}" for i in range(1500)]
+    pd.DataFrame({"id": ids, "score": SCORES}).to_csv("scores.csv", index=False)
+    run()
+    table = sheet()
+    table.loc[0, "id"] = shown if own == "SEPT" else table.loc[0, "id"].replace(own, shown, 1)
+    table.to_csv("sheet.csv", index=False)
+    assert run()["round"] == 1
+    table.loc[0, "id"] = "spare"
+    table.to_csv("sheet.csv", index=False)
+    assert "row 2: 'spare' is in the row of" in run(status=2)

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -66,7 +67,26 @@ def test_certify_counts_a_bound_where_it_settles_the_matter(tmp_path, capsys):
     assert f"row {np.argmax(outcome > 2) + 2}: the bound could be" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("name", "done"), [("sheet_formula", 10), ("sheet_formula_zero", 5)])
-def test_a_formula_over_empty_cells_is_blank(name, done):
-    values, blank = read_outcomes(read_table(FAULTS / f"{name}.xlsx", ["outcome"]), "outcome")
-    assert (~blank).sum() == (values < 0).sum() == done and not (values == 0).any()
+def test_a_formula_over_empty_cells_is_missing():
+    with pytest.warns(UserWarning, match="row 7: a formula over empty cells"):
+        values, _ = read_outcomes(read_table(FAULTS / "sheet_formula_zero.xlsx"), "outcome")
+    assert (values[:5] < 0).all() and np.isnan(values[5:]).all()
+
+
+def test_which_formulas_lack_their_readings(tmp_path):
+    formulas = {
+        "=B2-C2": True,
+        "=AVERAGE(B3:C3)": False,
+        "=SUM(C4:D4)*$B$2": True,
+        "='raw data'!A5": True,
+        "=B6*2": False,
+        "=A2+B7": True,
+        "=A8+1": False,
+    }
+    book = openpyxl.Workbook()
+    for row in ("x", "a", "b"), *((formula, 1) for formula in formulas):
+        book.active.append(row)
+    book.create_sheet("raw data")
+    book.save(tmp_path / "book.xlsx")
+    void = read_outcomes(read_table(tmp_path / "book.xlsx", ["x"]), "x")[1]
+    assert void.tolist() == list(formulas.values())

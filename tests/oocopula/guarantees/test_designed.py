@@ -255,3 +255,18 @@ def test_true_and_false_may_come_with_failed_tests():
     pilot.tell([0, 1], [True, np.nan])
     pilot.tell([2, 3], np.array([0, np.nan]))
     assert pilot.result().tested == 4 and pilot.result().race.boolean
+
+
+@pytest.mark.parametrize("goal", [{"threshold": 1.0}, {"alpha": 0.2}])
+def test_bounds_never_certify_more_than_the_numbers_behind_them(goal):
+    scores, outcomes = oo.example_pilot(5000)
+
+    def pilot(test):
+        return oo.run_pilot(scores, test, **goal, n=10, tests=200, seed=0)
+
+    exact = pilot(outcomes.item)
+    assert exact.hits.size >= exact.wins and (np.diff(outcomes[exact.hits]) >= 0).all()
+    assert outcomes[exact.hits].max() <= goal.get("threshold", np.quantile(outcomes, 0.2))
+    capped = pilot(lambda i: ">2" if outcomes[i] > 2 else outcomes[i])
+    assert capped.probability == exact.probability > 0.2
+    assert pilot(lambda i: "<2" if outcomes[i] < 2 else outcomes[i]).probability == 0

@@ -210,7 +210,7 @@ def test_a_hidden_sheet_is_not_read(tmp_path):
     book.save(tmp_path / "book.xlsx")
     table = read_table(tmp_path / "book.xlsx", ["score"])
     assert table.numbers("score").tolist() == [2, 1.013]
-    assert table.text("ok") == ["TRUE", "FALSE"]
+    assert table.text("ok") == ["True", "False"]
     assert table.times("took").tolist() == [0, 90_000]
 
 
