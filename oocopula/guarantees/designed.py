@@ -12,10 +12,10 @@ from oocopula.data.direction import Direction, is_good
 from oocopula.data.pilot import all_or_none, repeated_rows
 from oocopula.data.race import Race
 from oocopula.guarantees.bounds import THRESHOLD_SHARE, quantile_rank
-from oocopula.guarantees.certification import INDEPENDENT
 from oocopula.guarantees.designed_plots import plot_tests
 from oocopula.guarantees.designs import BAD, GOOD, UNKNOWN, Design, TopOfSample
 from oocopula.guarantees.ledger import Ledger
+from oocopula.guarantees.wording import INDEPENDENT
 from oocopula.sequential.partial import keeping_partial
 from oocopula.toolkit import checks, frames
 from oocopula.toolkit.progress import progress_bar
@@ -194,6 +194,8 @@ class DesignedPilot:
         frames.same_rows(scores=scores, ids=ids)
         repeated, self._repeats_note = repeated_rows(self.scores, ids, self.seed)
         order = order[~repeated[order]]
+        by_id = ids is not None and repeated.any()
+        self._population = "counting each distinct candidate once, " if by_id else ""
         # For alpha, half of the tests go to a uniform sample that finds the threshold.
         uniform, self._quantile_rank = 0, 0
         if race.alpha is not None:
@@ -296,7 +298,7 @@ class DesignedPilot:
             indices=tested,
             outcomes=ledger.outcomes(),
             hits=self._hits(tested),
-            guarantee=race.guarantee(probability, self.confidence),
+            guarantee=race.guarantee(probability, self.confidence, self._population),
             assumption=f"Assumes nothing about the copula, only that {INDEPENDENT}.",
             notes=tuple(self._notes(verdicts, more_scores)),
             seed=self.seed,

@@ -7,7 +7,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, tee
 from pathlib import Path
@@ -23,7 +23,7 @@ from oocopula.toolkit.cells import TEXT, is_missing, is_number
 
 MAX_ROWS, MAX_LINE, _BLOCK, _TOP = 10**8, 2**22, 2**21, 100
 _ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932"
-_NULLS = "", "NA", "N/A", "#N/A", "NULL"
+_NULLS = "", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "#DIV/0!", "#VALUE!", "#NUM!"
 Row = Sequence[str]
 Wanted = dict[int, bool]  # the places of columns, and whether each is expected to be plain numbers
 
@@ -31,10 +31,8 @@ Wanted = dict[int, bool]  # the places of columns, and whether each is expected 
 class Sheet:
     """One way to see a file as rows. This is a sheet of a workbook, which holds them all."""
 
-    separator = ""
-    units: Row = ()
-
-    def __init__(self, path: Path, rows: list[Row], title: str = "") -> None:
+    def __init__(self, path: Path, rows: list[Row], title: str = "", separator: str = "") -> None:
+        self.separator, self.units = separator, list[str]()
         self.path, self.title, self.top, self._rows = path, title, rows[:_TOP], rows
         self.name = f"{path}, sheet {title!r}" if title else str(path)
 
@@ -42,7 +40,7 @@ class Sheet:
         """The rows after `skip` that hold anything, by their numbers: text, or else floats."""
         return self._frame(self._rows[skip:], skip + 1, width, wanted)
 
-    def _frame(self, rows: Iterable[Row], first: int, width: int, wanted: Wanted) -> pd.DataFrame:
+    def _frame(self, rows: list[Row], first: int, width: int, wanted: Wanted) -> pd.DataFrame:
         cells = {}
         for number, row in enumerate(rows, first):
             if "".join(row[width:]).strip():
@@ -55,9 +53,9 @@ class Sheet:
 
 class _Text(Sheet):
     def __init__(self, path: Path, content: bytes | None, encoding: str, separator: str) -> None:
-        self.separator, self._open = separator, partial(_open, path, content, encoding)
+        self._open = partial(_open, path, content, encoding)
         self._split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-        super().__init__(path, [])
+        super().__init__(path, [], separator=separator)
         self._saved_at = path.stat().st_mtime_ns if content is None else None
         # Under the wrong separator, a long line is one cell that is over the csv module's limit.
         with self._open() as stream, contextlib.suppress(csv.Error):

@@ -30,7 +30,7 @@ _MOMENT = (
     r"(?P<h>\d+):(?P<m>\d\d)(?::(?P<s>\d\d))?(?P<fraction>[.,]\d+)?"
     r"\s*(?P<half>[ap]m)?\s*(?:z|utc|gmt)?(?:(?P<zone_h>[+-]\d\d):?(?P<zone_m>\d\d)?)?)?$"
 )
-_WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\B(?:st|nd|rd|th)\b"
+_FIELD = r"(?i)\d+|(?<![a-z])(?!mon|tue|wed|th|fri|sat|sun|st|nd|rd)[a-z]+"  # a number, or a month
 _ORDERS = "Ymd dmY dmy ymd mdY mdy dbY dby bdY bdy dBY dBy BdY Ybd YBd".split()  # noqa: SIM905
 _NOT_A_TIME = "is not a time; write seconds, or dates as in 2026-03-01 10:00:00.5"
 
@@ -88,12 +88,11 @@ def as_seconds(cells: pd.Series, refuse: Refusal) -> Floats:
 def _days(dates: pd.Series, refuse: Refusal) -> Floats:
     """Days from the first date, in the one order of day, month and year that fits them all."""
     which, spellings = pd.factorize(dates)
-    written = pd.Series(spellings.tolist(), dtype=object)
-    readings = [written.replace("", "0 days").str.extract(r"^(\d+) days?$")[0].astype(float)]
-    fields = [" ".join(re.findall(r"\d+|[^\W\d]+", re.sub(_WEEKDAY, "", date))) for date in written]
+    fields = pd.Series([" ".join(re.findall(_FIELD, date)) for date in spellings])
+    readings = [fields.replace("", "0 days").str.extract(r"^(\d+) days?$")[0].astype(float)]
     for order in _ORDERS:
-        if order[0] != "m" or "." not in written[0]:  # with points, the month never comes first
-            read = pd.to_datetime(pd.Series(fields), format="%" + " %".join(order), errors="coerce")
+        if order[0] != "m" or "." not in spellings[0]:  # with points, the month never comes first
+            read = pd.to_datetime(fields, format="%" + " %".join(order), errors="coerce")
             readings.append((read - pd.Timestamp(0)).dt.days)
     readings.sort(key=lambda days: days.isna().sum())
     if readings[0].isna().any():

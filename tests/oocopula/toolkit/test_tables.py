@@ -299,3 +299,9 @@ def test_small_tied_tables_are_not_taken_for_summaries(tmp_path, levels):
         rows = rng.integers(levels, size=(size, 2)).tolist()
         lines = [f"{a},{b}" for a, b in (sorted(rows) if rng.random() < 0.5 else rows)]
         assert len(read_table(saved(tmp_path, "\n".join(["a,b", *lines])), ["a", "b"])) == size
+
+
+def test_the_levels_of_a_step_test_are_not_summaries(tmp_path):
+    levels = np.repeat([0.5617, 0.6617, 0.4617, 0.5617, 0.4617, 0.6617], [6, 9, 9, 6, 6, 1])
+    content = "score,cost\n" + "".join(f"{u},{u + 2:.4f}\n" for u in levels)
+    assert read(tmp_path, content)[0] == levels.tolist()
