@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import daqp
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
 from oocopula.toolkit.checks import Floats
 from validation.mpc_reference import Case, Condensed, daqp_solver
@@ -144,3 +145,53 @@ def python_mpc(
         return step
 
     return start
+
+
+def best_steady_outputs(
+    gains: Floats,
+    Q: Floats,
+    setpoint: Floats,
+    offset: Floats,
+    bound: float,
+    zone: float,
+    soft: float,
+) -> Floats:
+    """The outputs y = gains u + offset with the least cost, for inputs within `bound` of 0.
+
+    The cost is e'Qe over the outputs with a set point, plus `soft` times the square of how far
+    each of the others is beyond `zone`. Each of those is matched to a free point within the zone.
+    """
+    tracked, inputs = ~np.isnan(setpoint), gains.shape[1]
+    root, zones = linalg.cholesky(Q[tracked][:, tracked]), np.count_nonzero(~tracked)
+    rows = np.block(
+        [
+            [root @ gains[tracked], np.zeros((len(root), zones))],
+            [np.sqrt(soft) * gains[~tracked], -np.sqrt(soft) * np.eye(zones)],
+        ]
+    )
+    wanted = np.r_[root @ (setpoint - offset)[tracked], -np.sqrt(soft) * offset[~tracked]]
+    limits = np.r_[np.full(inputs, bound), np.full(zones, zone)]
+    solution = optimize.lsq_linear(rows, wanted, (-limits, limits), method="bvls", tol=1e-14).x
+    return gains @ solution[:inputs] + offset
+
+
+def exported_mpc(fields: dict[str, Any]) -> Step:
+    """The controller of a version-2 export, from its matrices and DAQP."""
+    A, B, C, L, S = (np.array(fields[name]) for name in "ABCLS")
+    free, forced, lower, upper = (
+        np.array(fields["program"][name], float) for name in ("free", "forced", "lower", "upper")
+    )
+    (states, inputs), size, scale = B.shape, forced.shape[1], np.linalg.norm(forced, axis=1)
+    state, last = np.zeros(states), np.zeros(len(C))
+
+    def step(y: Floats, setpoint: Floats) -> Floats:
+        nonlocal state, last
+        state, last = state + L @ (y - C @ state) + S @ (setpoint - last), setpoint
+        offset = free[:, :states] @ state
+        bounds = np.clip([(upper - offset) / scale, (lower - offset) / scale], -1e30, 1e30)
+        rows = forced / scale[:, None]
+        v = daqp.solve(np.eye(size), np.zeros(size), rows, *bounds, primal_tol=1e-10)[0]
+        state = A @ state + B @ (offset + forced @ v)[:inputs]
+        return state[-inputs:]
+
+    return step

@@ -13,13 +13,12 @@ from numpy.typing import ArrayLike
 from controltune.mpc._kernel.authority import ask_daqp
 from controltune.mpc._kernel.condense import prepare
 from controltune.mpc._kernel.layout import Layout
-from controltune.mpc._kernel.step import next_move
+from controltune.mpc._kernel.step import move_by_law, search
 from controltune.mpc._kernel.workspace import Workspace, allocate, describe_program, select
 from controltune.mpc.model import Model
 from controltune.mpc.systems import is_system
-from controltune.numerics.arrays import vector
-from controltune.numerics.compilation import entry
 from controltune.performance.status import DIVERGED, DOUBTFUL, INFEASIBLE
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
 
@@ -90,8 +89,10 @@ class LinearMPC:
         self._prepare(self._workspace)
 
     @cached_property
-    def _solve(self) -> Any:
-        return compiled_for(_step, self.layout, self._workspace, *[np.empty(0)] * 3)
+    def _kernels(self) -> tuple[Any, Any]:
+        workspace, vector = self._workspace, np.empty(0)
+        by_law = compiled_for(move_by_law, workspace, vector, vector, vector)
+        return by_law, compiled_for(search, workspace, vector)
 
     def _prepare(self, workspace: Workspace) -> None:
         if not prepare(self.layout, workspace, self.A, self.B, self.Q, self.R, self.P):
@@ -133,11 +134,15 @@ class LinearMPC:
             if self.layout.slew_rows:
                 raise TypeError("previous_input must be given, as the controller has slew limits")
             previous_input = np.zeros(inputs)
+        elif isinstance(previous_input, int | float):
+            previous_input = np.full(inputs, previous_input)
         name = "x (the states, then the integrators)" if self.model.integrators else "x"
         state = as_vector(name, x, states)
         previous = as_vector("previous_input", previous_input, inputs)
-        move = np.empty(inputs)
-        status = self._solve(self.layout, self._workspace, state, previous, move)
+        move, (by_law, by_search) = np.empty(inputs), self._kernels
+        if by_law(self._workspace, state, previous, move):
+            return move
+        status = by_search(self._workspace, move)
         if status == DOUBTFUL:
             status = ask_daqp(self._workspace, move)
         if status == INFEASIBLE:
@@ -203,14 +208,10 @@ def compiled_for(kernel: Any, *arguments: Any) -> Any:
 
 
 def as_vector(name: str, value: Any, size: int) -> Floats:
-    """A new array. The full check takes longer than a step, so it is only a last resort."""
-    try:
-        array = np.array(value, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError):
-        return vector(name, value, size)
-    return array if array.shape == (size,) else vector(name, value, size)
-
-
-@entry
-def _step(layout: Layout, workspace: Workspace, x: Floats, previous: Floats, move: Floats) -> int:
-    return next_move(layout, workspace, x, previous, move)
+    """One value for each of `size` signals, of which any may be missing or infinite."""
+    values = checks.floats(name, value)
+    if values.shape != (size,):
+        if values.size != size or values.squeeze().ndim > 1:
+            raise ValueError(f"{name} must have length {size}, not shape {values.shape}")
+        return values.reshape(size)
+    return values

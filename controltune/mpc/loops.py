@@ -16,6 +16,7 @@ from controltune.mpc._kernel.workspace import aligned, allocate
 from controltune.mpc.model import Model
 from controltune.numerics.arrays import as_writable
 from controltune.performance.responses import Response
+from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
 
@@ -41,7 +42,9 @@ def regulators(
 ) -> Regulators:
     """Stacks from matrices or stacks of them. By default, P solves the Riccati equation."""
     limits = np.empty((0, 4)) if limits is None else limits
-    given = [np.asarray(matrix) for matrix in (Q, R, Q if P is None else P, limits)]
+    given = [
+        checks.floats("the weights", matrix) for matrix in (Q, R, Q if P is None else P, limits)
+    ]
     (count,) = np.broadcast_shapes((1,), *(matrix.shape[:-2] for matrix in given))
     Q, R, fixed, limits = (_stack(matrix, count, *matrix.shape[-2:]) for matrix in given)
     P = terminal_weights(model.A, model.B, Q, R) if P is None else fixed
@@ -92,11 +95,12 @@ def closed_loops(
     2 runs of 50 steps, of which 2 were solved
     """
     plants = model.realise(
-        model.nominal[0] if A is None else np.asarray(A),
-        model.nominal[1] if B is None else np.asarray(B),
+        model.nominal[0] if A is None else checks.floats("A", A),
+        model.nominal[1] if B is None else checks.floats("B", B),
     )
-    controllers = regulators(model, Q, R, P)
-    return regulate(model, controllers, *plants, x0, previous_input, disturbance, steps=steps)
+    given = {"x0": x0, "previous_input": previous_input, "disturbance": disturbance}
+    signals = [checks.floats(name, value) for name, value in given.items()]
+    return regulate(model, regulators(model, Q, R, P), *plants, *signals, steps=steps)
 
 
 def regulate(

@@ -14,6 +14,9 @@ from controltune.numerics.arrays import Integers, matrix, numbers, vector
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
+# The most states that a plant may have, with or without those of its dead times.
+MAX_ORDER = 1000
+
 
 class Realisation(NamedTuple):
     """A state-space system driven by *taps*: tap k is input `source[k]`, delayed by `delay[k]`.
@@ -205,10 +208,17 @@ def each_channel(name: str, value: ArrayLike, outputs: int, inputs: int) -> Floa
     )
 
 
+def _checked_order(order: int) -> int:
+    if order > MAX_ORDER:
+        raise ValueError(f"the plant would have {order:,} states, and the limit is {MAX_ORDER:,}")
+    return order
+
+
 def _realise_state_space(system: Any, dead_time: ArrayLike) -> Realisation:
     A = matrix("A", system.A) if np.size(system.A) else np.zeros((0, 0))
     if A.shape[0] != A.shape[1]:
         raise ValueError(f"A must be square, not of shape {A.shape}")
+    _checked_order(len(A))
     B = matrix("B", system.B, rows=len(A)) if len(A) else np.asarray(system.B)
     C = matrix("C", system.C, columns=len(A)) if len(A) else np.asarray(system.C)
     outputs, inputs = len(C), B.shape[1]
@@ -222,7 +232,7 @@ def _realise_state_space(system: Any, dead_time: ArrayLike) -> Realisation:
 
 
 def _realise_channels(system: Any, dead_time: ArrayLike) -> Realisation:
-    if hasattr(system, "zeros") and hasattr(system, "to_tf"):
+    if hasattr(system, "to_tf") and not hasattr(system, "num"):
         system = system.to_tf()
     if not hasattr(system, "num"):
         raise TypeError("the system must be linear: a transfer function or a state space")
@@ -233,10 +243,10 @@ def _realise_channels(system: Any, dead_time: ArrayLike) -> Realisation:
     if len(denominators) != outputs or {len(row) for row in numerators + denominators} != {inputs}:
         raise ValueError("numerator and denominator must each have a polynomial for every channel")
     delays = each_channel("dead_time", dead_time, outputs, inputs)
-    channels = [
-        (*_companion(numerators[i][j], denominators[i][j]), i)
-        for i, j in np.ndindex(outputs, inputs)
-    ]
+    channels, order = [], 0
+    for i, j in np.ndindex(outputs, inputs):
+        channels.append((*_companion(numerators[i][j], denominators[i][j]), i))
+        order = _checked_order(order + len(channels[-1][0]))
     sources = np.tile(np.arange(inputs), outputs)
     return _side_by_side(channels, outputs, sources, delays.ravel(), inputs)
 
@@ -256,9 +266,9 @@ def _is_list(value: Any) -> bool:
 
 def _coefficients(name: str, polynomial: Any) -> Floats:
     """Without leading zeros. A sampler makes thousands of plants, so the full check comes last."""
-    values = np.array(polynomial, ndmin=1)
-    if values.dtype.kind not in "fi" or values.ndim != 1 or not np.isfinite(values).all():
-        values = checks.array(name, polynomial, 1)
+    values = np.atleast_1d(checks.floats(name, polynomial))
+    if values.ndim != 1 or not np.isfinite(values).all():
+        checks.array(name, values, 1)
     leading = values.nonzero()[0]
     return values[leading[0] :] if len(leading) else values[:0]
 
@@ -270,7 +280,7 @@ def _companion(numerator: Any, denominator: Any) -> tuple[Floats, Floats, Floats
         raise ValueError("a denominator must not be zero")
     if len(top) > len(bottom):
         raise ValueError("a transfer function must not have more zeros than poles")
-    order = len(bottom) - 1 if len(top) else 0
+    order = _checked_order(len(bottom) - 1 if len(top) else 0)
     padded = np.zeros(order + 1)
     padded[order + 1 - len(top) :] = top / bottom[0]
     poles = bottom[1 : order + 1] / bottom[0]
@@ -293,7 +303,7 @@ def _side_by_side(
     inputs: int,
 ) -> Realisation:
     """Systems (A, B, C, D, output) that each have taps of their own, and add to one output."""
-    order, taps = sum(len(part[0]) for part in parts), len(source)
+    order, taps = _checked_order(sum(len(part[0]) for part in parts)), len(source)
     A, B = np.zeros((order, order)), np.zeros((order, taps))
     C, D = np.zeros((outputs, order)), np.zeros((outputs, taps))
     states = columns = slice(0)

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from controltune.mpc.plant import Plant, Realisation
+from controltune.mpc.plant import MAX_ORDER, Plant, Realisation
 from controltune.numerics.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # A dead time this close to a whole number of samples is taken to be one.
 _WHOLE = 1e-9
+# A dead time of this many samples outlasts any run, and a far longer one would overflow.
+_LONGEST = 1e9
 # A direction this small, beside the others, is one that no input reaches or no output sees.
 _HIDDEN = 1e-8
 
@@ -47,7 +49,7 @@ def sample(plants: Sequence[Plant], sample_time: float) -> SampledPlants:
 
 def sample_stack(plants: Realisation, continuous: Any, sample_time: float) -> SampledPlants:
     """Sample a stack, given a flag for each plant that says whether it is in continuous time."""
-    samples = plants.delay / sample_time
+    samples = np.minimum(plants.delay / sample_time, _LONGEST)
     lag = np.floor(samples + _WHOLE).astype(np.int64)
     late = np.where(samples - lag > _WHOLE, samples - lag, 0.0)
     if np.any(late[~continuous]):
@@ -148,7 +150,7 @@ def _with_delay_lines(plant: SampledPlants) -> tuple[Floats, Floats, Floats]:
     lengths = np.zeros(inputs, np.int64)
     np.maximum.at(lengths, plant.source[used], plant.lag[used])
     starts, size = order + np.cumsum(lengths) - lengths, order + int(lengths.sum())
-    if size > 1000:
+    if size > MAX_ORDER:
         raise ValueError(f"the dead times span {size - order:,} samples; sample more slowly")
     A, B = np.zeros((size, size)), np.zeros((size, inputs))
     A[:order, :order] = plant.A

@@ -1,8 +1,9 @@
-"""The MPC that follows set points from measured outputs: one stepped from Python, or batches."""
+"""The MPC that follows set points from measured outputs, stepped from Python."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,17 +12,39 @@ from numpy.typing import ArrayLike
 
 from controltune.mpc._kernel import tracking as kernel
 from controltune.mpc._kernel.authority import ask_daqp
-from controltune.mpc._kernel.layout import Layout, with_state_limits
-from controltune.mpc._kernel.workspace import Workspace, allocate, describe_program
-from controltune.mpc.linear import Infeasible, as_vector, compiled_for
+from controltune.mpc._kernel.layout import bounds
+from controltune.mpc._kernel.tracking import TrackingGains
+from controltune.mpc._kernel.workspace import describe_program
+from controltune.mpc.linear import as_vector, compiled_for
 from controltune.mpc.plant import as_plant
-from controltune.mpc.sampling import SampledPlants
-from controltune.mpc.tracking_model import TrackingForm, TrackingGains, TrackingModel
-from controltune.numerics.arrays import as_writable, matrix, positive_vector, vector, weight
-from controltune.performance.responses import Response
-from controltune.performance.status import DOUBTFUL, SOLVED
+from controltune.mpc.tracking_export import from_fields, to_fields
+from controltune.mpc.tracking_form import TrackingForm
+from controltune.mpc.tracking_model import TrackingModel, checked_design
+from controltune.numerics.arrays import as_writable, positive_vector
+from controltune.performance.status import DIVERGED, DOUBTFUL, SOLVED
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
+
+# No signal is this large, and the squares of larger numbers would soon overflow.
+_LARGEST = 1e100
+_NOTHING = np.empty(0)
+
+
+class StepStatus(NamedTuple):
+    """How a `TrackingMPC`'s last step went.
+
+    Attributes
+    ----------
+    missing, missing_loads : tuple of int
+        For how many samples in a row each output, and each measured load, has had no usable
+        reading.
+    fell_back : bool
+        Whether the solver found no move, so that the unconstrained one was cut to the limits.
+    """
+
+    missing: tuple[int, ...]
+    missing_loads: tuple[int, ...]
+    fell_back: bool
 
 
 class TrackingMPC:
@@ -33,7 +56,8 @@ class TrackingMPC:
         e' Q e + damping^2 (dy/dt)' Q (dy/dt) + du' R du,
 
     where e is the outputs' error and du the change in the inputs, subject to the limits over the
-    horizon. It starts at rest at 0, so give signals and limits as deviations from that point.
+    horizon. Where no steady state within the limits has e = 0, it settles at the least e' Q e.
+    Signals and limits are in the plant's units, and it starts at rest at the working point.
 
     Parameters
     ----------
@@ -48,7 +72,20 @@ class TrackingMPC:
     y_min, y_max : float or array, optional
         Limits on the predicted outputs.
     tracked : array of bool
-        Which outputs have a set point. The others have only their limits.
+        Which outputs have a set point. The others cost nothing within their limits, except that Q
+        weighs the change per sample of one that does not settle by itself, such as a level.
+    measured : array of bool
+        Which of the plant's inputs are loads that are measured, and fed forward. All the other
+        arguments about inputs are for those that it moves.
+    preview : int
+        For how many later samples `step` can be given the set point.
+    y0, u0 : float or array
+        The working point, about which the model is linear. If `u0` lists all the plant's inputs,
+        it gives that of the measured loads too, which is otherwise 0.
+    u_target : float or array, optional
+        Where each input should rest, as far as the set points and limits allow; NaN for anywhere.
+    return_time : float, optional
+        About how long the inputs take to return there. By default, ten samples.
     horizon : int
         For how many samples ahead the limits apply.
     damping : float
@@ -61,7 +98,7 @@ class TrackingMPC:
     soft : float or array
         The cost of each output's squared violation of its limits.
     back_off : float
-        The share by which the controller tightens the output limits.
+        The share of its distance from `y0` by which the controller tightens each output limit.
 
     Attributes
     ----------
@@ -92,6 +129,12 @@ class TrackingMPC:
         y_min: ArrayLike | None = None,
         y_max: ArrayLike | None = None,
         tracked: ArrayLike = True,
+        measured: ArrayLike = False,
+        preview: int = 0,
+        y0: ArrayLike = 0.0,
+        u0: ArrayLike = 0.0,
+        u_target: ArrayLike | None = None,
+        return_time: float | None = None,
         horizon: int = 20,
         damping: float = 0.0,
         noise: ArrayLike = 1.0,
@@ -109,6 +152,11 @@ class TrackingMPC:
             y_min=y_min,
             y_max=y_max,
             tracked=tracked,
+            measured=measured,
+            preview=preview,
+            y0=y0,
+            u0=u0,
+            u_target=u_target,
         )
         settings = {
             "horizon": horizon,
@@ -118,6 +166,7 @@ class TrackingMPC:
             "input_drift": input_drift,
             "soft": soft,
             "back_off": back_off,
+            "return_time": return_time,
         }
         gains = model.gains(checked_design(model, {"Q": Q, "R": R, **settings}))
         self._start(model.form, gains, model.sample_time)
@@ -135,88 +184,224 @@ class TrackingMPC:
         return controller
 
     def _start(self, form: TrackingForm, gains: TrackingGains, sample_time: float) -> None:
-        self._form, self._gains, self.sample_time = form, gains, sample_time
-        Q, R, P, self._L, self._limits = (np.array(stack[0], order="C") for stack in gains[:5])
-        self.horizon = int(gains.horizon[0])
-        self._layout, self._workspace = _solver(form.layout(self.horizon), self._limits)
-        arguments = self._layout, self._workspace, form.A, form.B, Q, R, P, self._limits
-        if not (kernel.prepare_tracking(*arguments) and np.isfinite(self._L).all()):
-            raise ValueError(
-                "no stabilising controller has these settings: the plant must be stabilisable from"
-                " its inputs and detectable from its outputs, and Q must weigh every output"
-            )
+        self._built = form, gains._make(as_writable(stack[:1]) for stack in gains)
+        self.sample_time, self.horizon = sample_time, int(gains.horizon[0])
+        self._prepare(*self._built)
         self.reset()
 
+    def _prepare(self, form: TrackingForm, gains: TrackingGains) -> None:
+        controller = form.controller(gains, self.horizon)
+        if not kernel.take_gains.py_func(controller, gains, 0):  # type: ignore[attr-defined]
+            raise ValueError(
+                "no stabilising controller has these settings: the plant must be stabilisable from"
+                " its inputs and detectable from its outputs, and Q must weigh every output that"
+                " has a set point or does not settle by itself"
+            )
+        self._form, self._gains = form, gains
+        self._observer, self._workspace = controller.observer, controller.workspace
+        self._target = controller.target
+
     @cached_property
-    def _step(self) -> Any:
-        memory = self._layout, self._workspace, self._observer, self._L, self._limits
-        return compiled_for(kernel.step, *memory, *[np.empty(0)] * 3, False)
+    def _kernels(self) -> tuple[Any, Any, Any]:
+        observer, workspace, vector = self._observer, self._workspace, _NOTHING
+        signals = vector, vector[None], vector, vector, vector
+        return (
+            compiled_for(kernel.step_by_law, observer, workspace, *signals),
+            compiled_for(kernel.solve, observer, workspace, self._target),
+            compiled_for(kernel.commit, observer, vector),
+        )
 
-    def reset(self) -> None:
-        """Forget the past, and start again at rest at 0."""
-        self._observer = kernel.make_observer(self._form.A, self._form.B, self._form.S)
+    def reset(self, y: ArrayLike | None = None, u: ArrayLike | None = None) -> None:
+        """Forget the past, and start again at rest. The limits stay where they are.
 
-    def step(self, y: ArrayLike, setpoint: ArrayLike) -> Floats:
-        """The input to hold for the next sample. Call it once in every sample.
+        Parameters
+        ----------
+        y, u : float or array, optional
+            The outputs and inputs now, by default the working point. If either is given, the next
+            measured loads are taken to be at rest too, so that they cause no bump.
+        """
+        form = self._form
+        outputs = form.y0 if y is None else _signal("y", y, len(form.y0), known=True)
+        inputs = form.u0 if u is None else _signal("u", u, len(form.u0), known=True)
+        state = form.start + form.rest @ (outputs - form.y0)
+        state[-len(inputs) :] = inputs - form.u0
+        loads = np.full(len(form.load0), 0.0 if y is None and u is None else np.nan)
+        kernel.restart.py_func(self._observer, self._workspace, self._target, state, loads)  # type: ignore[attr-defined]
+        self._fell_back = False
+
+    def step(
+        self,
+        y: ArrayLike,
+        setpoint: ArrayLike,
+        measured_load: ArrayLike | None = None,
+        applied: ArrayLike | None = None,
+    ) -> Floats:
+        """The input to hold for the next sample. Call it once in every sample, also in manual.
+
+        A reading that is NaN, masked or wild is missing: an output is then predicted, and a load
+        is taken not to have changed. `status` says for how long.
 
         Parameters
         ----------
         y : float or array
-            The outputs measured now. If one is not finite, this raises and nothing is changed.
+            The outputs measured now.
         setpoint : float or array
-            NaN stands for an output that has none.
+            That of an output which is not `tracked` is ignored, and may be NaN. With `preview`, it
+            may have a row for now and for each later sample. The last row is held.
+        measured_load : float or array, optional
+            The loads measured now.
+        applied : float or array, optional
+            The input that really acted over the last sample, if it may not be the one commanded.
 
         Returns
         -------
         array of shape (inputs,)
+            It is always within the limits.
+
+        Raises
+        ------
+        ValueError
+            If an argument has the wrong length, or a value is infinite or beyond 1e100. Nothing is
+            then changed.
         """
-        observer, outputs = self._observer, len(self._form.C)
-        measured, wanted = as_vector("y", y, outputs), as_vector("setpoint", setpoint, outputs)
-        if not abs(measured @ measured + wanted @ wanted) < 1e200:
-            measured, wanted = vector("y", y, outputs), self._free_setpoints(wanted)
-        u, memory = np.empty(len(self._form.slew)), (self._layout, self._workspace, observer)
-        status = self._step(*memory, self._L, self._limits, measured, wanted, u, False)
-        if status == DOUBTFUL and ask_daqp(self._workspace, observer.state[-len(u) :]) == SOLVED:
-            status = self._step(*memory, self._L, self._limits, measured, wanted, u, True)
+        form, observer, workspace = self._form, self._observer, self._workspace
+        outputs, setpoints = _signal("y", y, len(form.y0)), self._setpoints(setpoint)
+        if measured_load is not None:
+            loads = _signal("measured_load", measured_load, len(form.load0))
+        else:
+            loads = np.full(len(form.load0), np.nan) if len(form.load0) else _NOTHING
+        acted = _NOTHING if applied is None else _signal("applied", applied, len(form.u0))
+        u, (step_by_law, solve, commit) = np.empty(len(form.u0)), self._kernels
+        self._fell_back = False
+        if step_by_law(observer, workspace, outputs, setpoints, loads, acted, u):
+            return u
+        status = solve(observer, workspace, self._target)
+        if status == DOUBTFUL:
+            status = ask_daqp(workspace, observer.move)
         if status != SOLVED:
-            raise Infeasible(f"no move could be found at y = {measured}; reset the controller")
+            self._fall_back(status)
+        commit(observer, u)
         return u
 
-    def _free_setpoints(self, setpoint: Floats) -> Floats:
-        """With 0 for NaN, at each output whose set point hardly moves its target."""
-        outputs, inputs = len(setpoint), len(self._form.slew)
-        free = np.diag(self._form.S[-inputs - outputs : -inputs]) < 1e-3
-        return vector("setpoint", np.where(free & np.isnan(setpoint), 0.0, setpoint), outputs)
+    def _setpoints(self, setpoint: ArrayLike) -> Floats:
+        """A row for now, and any for later."""
+        values, tracked = checks.floats("setpoint", setpoint), self._form.tracked
+        outputs = len(tracked)
+        if values.size == outputs and values.squeeze().ndim < 2:
+            rows = values.reshape(1, outputs)
+        elif values.size == 1:
+            rows = np.full((1, outputs), values.item())
+        elif self._form.preview and values.size and values.shape[1:] in _row_shapes(outputs):
+            rows = values.reshape(-1, outputs)[: 1 + self._form.preview]
+        else:
+            later = ", or a row of that length for each sample" if self._form.preview else ""
+            raise ValueError(
+                f"setpoint must have length {outputs}{later}, not shape {values.shape}"
+            )
+        if not _are_ordinary(rows):
+            if np.isnan(rows[:, tracked]).any():
+                raise ValueError(
+                    "setpoint is missing (NaN) for an output that is tracked; an output with only"
+                    " limits must be built with tracked=False, or tuned with a set point of NaN"
+                )
+            _signal("setpoint", rows[:, tracked].ravel(), len(rows) * np.count_nonzero(tracked))
+        return rows
+
+    def _fall_back(self, status: int) -> None:
+        form, workspace, move = self._form, self._workspace, self._observer.move
+        if status == DIVERGED:  # an unstable plant was predicted for too long without a reading
+            self._observer.state[: -len(move)], move[:] = form.start[: -len(move)], 0.0
+        else:
+            unconstrained = workspace.parameters @ workspace.program.free[:, : len(move)]
+            move[:] = np.clip(unconstrained, -form.slew, form.slew)
+        self._fell_back = True
+
+    @property
+    def status(self) -> StepStatus:
+        """Which readings are missing and for how long, and whether the last step fell back."""
+        missing, outputs = self._observer.missing.tolist(), len(self._form.y0)
+        loads = missing[outputs : outputs + len(self._form.load0)]
+        return StepStatus(tuple(missing[:outputs]), tuple(loads), self._fell_back)
+
+    def set_limits(
+        self,
+        *,
+        u_min: ArrayLike | None = None,
+        u_max: ArrayLike | None = None,
+        slew: ArrayLike | None = None,
+        y_min: ArrayLike | None = None,
+        y_max: ArrayLike | None = None,
+    ) -> None:
+        """Tighten limits while the controller runs, or release them again.
+
+        None is ever wider than the controller was built with, so inf restores one. An input that
+        is left outside its limits is brought within them by the next step, whatever its slew.
+
+        Parameters
+        ----------
+        u_min, u_max, slew, y_min, y_max : float or array, optional
+            Those left out stay as they are. An output must have been built with some limit, and
+            keeps the margin that its back-off gave it.
+        """
+        (built, gains), now = self._built, self._form
+        inputs, outputs = len(built.u0), len(built.y0)
+        for_inputs = np.array(bounds("u", u_min, u_max, inputs))
+        for_outputs = np.array(bounds("y", y_min, y_max, outputs))
+        if np.isfinite(for_outputs[:, ~built.limited]).any():
+            raise ValueError("only an output that was built with a limit can be given another")
+        wanted = np.hstack([for_inputs, for_outputs[:, built.limited]])
+        left_out = np.array([[u_min is None, y_min is None], [u_max is None, y_max is None]])
+        kept = left_out.repeat([inputs, wanted.shape[1] - inputs], axis=1)
+        lower, upper = np.where(kept, now.bounds, wanted)
+        new = np.array([np.maximum(lower, built.bounds[0]), np.minimum(upper, built.bounds[1])])
+
+        limits, is_finite = gains.limits.copy(), np.isfinite(built.bounds)
+        sides = limits[0, : len(lower), :2].T
+        margins = np.subtract(
+            sides + built.limited_origin, built.bounds, where=is_finite, out=0.0 * kept
+        )
+        sides[:] = new + margins - built.limited_origin
+        if np.any(sides[0] > sides[1]):
+            raise ValueError("these limits leave no room, within those that it was built with")
+        rates = now.slew
+        if slew is not None:
+            rates = np.minimum(positive_vector("slew", slew, inputs, infinite=True), built.slew)
+        self._resume(
+            replace(built, bounds=new, slew=rates), gains._replace(limits=limits), *self._memory()
+        )
+
+    def _memory(self) -> tuple[Floats, Floats, Floats]:
+        return self._observer.state, self._observer.loads, self._observer.missing
+
+    def _resume(self, form: TrackingForm, gains: TrackingGains, *memory: Floats) -> None:
+        self._prepare(form, gains)
+        for new, old in zip(self._memory(), memory, strict=True):
+            new[:] = old
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuilt = self._form, self._gains, self.sample_time
-        return TrackingMPC.from_gains, rebuilt, (self._observer.state, self._observer.setpoint)
+        running = self._form, self._gains, *self._memory()
+        return TrackingMPC.from_gains, (*self._built, self.sample_time), running
 
-    def __setstate__(self, memory: tuple[Floats, Floats]) -> None:
-        self._observer.state[:], self._observer.setpoint[:] = memory
+    def __setstate__(self, running: tuple[Any, ...]) -> None:
+        self._resume(*running)
 
     def __repr__(self) -> str:
-        sizes = f"{len(self._form.C)} output(s), {len(self._form.slew)} input(s)"
+        sizes = f"{len(self._form.y0)} output(s), {len(self._form.u0)} input(s)"
         return f"<TrackingMPC: {sizes}, horizon {self.horizon}>"
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole controller as matrices, as an export holds it.
+        """The whole controller as matrices, as an export holds it, with the limits now in force.
 
         Returns
         -------
         dict
         """
-        lower, upper, softness, _ = self._limits.T
+        at_rest = self.from_gains(self._form, self._gains, self.sample_time)
         return {
             "kind": "tracking",
             "sample_time": self.sample_time,
-            "horizon": self.horizon,
-            **self._form._asdict(),
-            **{name: getattr(self._gains, name)[0] for name in "QRPL"},
-            "lower": lower,
-            "upper": upper,
-            "softness": softness,
-            "program": describe_program(self._workspace),
+            **to_fields(self._form, self._gains),
+            "program": describe_program(at_rest._workspace),
         }
 
     @classmethod
@@ -225,93 +410,25 @@ class TrackingMPC:
 
         :meta private:
         """
-        A = matrix("A", fields["A"])
-        n = len(A)
-        A, B = matrix("A", A, n, n), matrix("B", fields["B"], n)
-        C, M = (matrix(name, fields[name], columns=n) for name in "CM")
-        S, L = (matrix(name, fields[name], n, len(C)) for name in "SL")
-        m = B.shape[1]
-        if n <= 2 * len(C) + m or len(M) < m:
-            raise ValueError("its matrices are too small for its inputs and outputs")
-        Q, P = (weight(name, fields[name], n, definite=False) for name in "QP")
-        R = weight("R", fields["R"], m, definite=True)
-        names = ("lower", "upper", "softness")
-        columns = [vector(name, fields[name], len(M), infinite=True) for name in names]
-        limits = np.column_stack([*columns, np.full(len(M), np.inf)])
-        slew = positive_vector("slew", fields["slew"], m, infinite=True)
-        horizon = checks.whole("horizon", fields["horizon"])
-        gains = TrackingGains(*(np.array([value]) for value in (Q, R, P, L, limits, horizon)))
         sample_time = checks.positive("sample_time", fields["sample_time"])
-        return cls.from_gains(TrackingForm(A, B, C, S, M, slew), gains, sample_time)
+        return cls.from_gains(*from_fields(fields), sample_time)
 
 
-def checked_design(model: TrackingModel, given: Mapping[str, Any]) -> dict[str, Floats]:
-    """One `TrackingMPC`'s weights and settings, as a stack of one for `TrackingModel.gains`."""
-    p, m = model.outputs, model.inputs
-    design = {
-        "Q": weight("Q (over the outputs)", given["Q"], p, definite=False),
-        "R": weight("R (over the moves)", given["R"], m, definite=True),
-        "horizon": checks.whole("horizon", given["horizon"]),
-        "damping": checks.real("damping", given["damping"], 0, 1e100),
-        "noise": positive_vector("noise", given["noise"], p),
-        "output_drift": positive_vector("output_drift", given["output_drift"], p),
-        "input_drift": np.abs(vector("input_drift", given["input_drift"], m)),
-        "soft": positive_vector("soft", given["soft"], p),
-        "back_off": checks.real("back_off", given["back_off"], 0, 0.9),
-    }
-    return {name: np.array([value], dtype=np.float64) for name, value in design.items()}
+def _row_shapes(outputs: int) -> list[tuple[int, ...]]:
+    """What one sample's set points may be shaped as."""
+    return [(outputs,), ()] if outputs == 1 else [(outputs,)]
 
 
-class Scenarios(NamedTuple):
-    """Plants, and the signals that each meets, with axes (plants, samples, outputs or inputs).
-
-    `load` adds to the outputs, `input_load` to the inputs, and `noise` to what is measured.
-    """
-
-    plants: SampledPlants
-    setpoint: Floats
-    load: Floats
-    input_load: Floats
-    noise: Floats
+def _are_ordinary(values: Floats) -> bool:
+    """Whether none is missing or too large. On a few values, this is far quicker than NumPy."""
+    return sum(map(abs, values.ravel().tolist())) < _LARGEST
 
 
-def tracking_loops(
-    model: TrackingModel, gains: TrackingGains, scenarios: Scenarios, output_scale: Floats
-) -> Response:
-    """Run every controller of a stack on every scenario, with the scenarios varying fastest.
-
-    A run whose error grows to a million times `output_scale` has diverged. Nothing is checked, and
-    the GIL is released.
-    """
-    form, plants = model.form, scenarios.plants
-    count, samples, outputs = scenarios.setpoint.shape
-    runs = len(gains.Q) * count
-    trials = kernel.Trials(*plants, *map(as_writable, (*scenarios[1:], output_scale)))
-    records = kernel.Records(
-        x=np.empty((runs, samples, plants.A.shape[1])),
-        u=np.empty((runs, samples - 1, model.inputs)),
-        y=np.empty((runs, outputs, samples)),
-        status=np.empty(runs, np.int64),
-        measured=np.empty(outputs),
-        taps=np.empty(plants.B.shape[2]),
-    )
-    observer = kernel.make_observer(form.A, form.B, form.S)
-    for horizon in np.unique(gains.horizon):
-        chosen = np.flatnonzero(gains.horizon == horizon)
-        controllers = kernel.Controllers._make([*map(as_writable, gains[:5]), chosen])
-        layout, workspace = _solver(model.layout(int(horizon)), gains.limits[0])
-        arguments = layout, workspace, observer, controllers, trials, records
-        loop, run, step = kernel.run_loops(*arguments, 0, -1)
-        while run >= 0:
-            records.status[run] = ask_daqp(workspace, observer.state[len(form.A) :])
-            loop, run, step = kernel.run_loops(*arguments, loop, step)
-
-    t, y = model.sample_time * np.arange(samples, dtype=np.float64), records.y.transpose(0, 2, 1)
-    reference = np.tile(scenarios.setpoint.transpose(0, 2, 1), (len(gains.Q), 1, 1))
-    reference[:, ~model.tracked] = records.y[:, ~model.tracked]
-    return Response(t, records.x, records.u, y, records.status, reference.transpose(0, 2, 1))
-
-
-def _solver(layout: Layout, limits: Floats) -> tuple[Layout, Workspace]:
-    layout = with_state_limits(layout, limits)
-    return layout, allocate(layout)
+def _signal(name: str, value: ArrayLike, size: int, *, known: bool = False) -> Floats:
+    """One value for each signal, which may be NaN unless it must be `known`."""
+    values = as_vector(name, value, size)
+    if not _are_ordinary(values):
+        if np.any(np.abs(values) > _LARGEST):
+            raise ValueError(f"{name} = {values} is beyond any real signal; give NaN if it is lost")
+        checks.array(name, values, nan=not known)
+    return values

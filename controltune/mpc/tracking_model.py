@@ -1,70 +1,44 @@
 """The model of a tracking MPC, and the matrices that its weights and its filter's settings give.
 
-The model is written in changes from one sample to the next, in which a constant load is invisible:
-
-    dx+ = A dx + B du,    y+ = y + C dx+.
-
-A Kalman filter for that model, with white noise on du and on y, is the filter for loads that drift
-at the inputs and at the outputs. The controller's state is (dx, y - target, target, last input),
-and the move du is the variable of its MPC. The *target* is the set point or, where the inputs
-cannot hold every output at once, the steady output nearest to it.
+A Kalman filter for the model of `tracking_form`, with white noise on du and on y, is the filter for
+loads that drift at the inputs and at the outputs. The move du is the variable of the MPC, whose
+cost is on the state's distance from the best steady state that it can reach.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from controltune.mpc._kernel.layout import MAX_STATES, Layout, bounds, make_layout
+from controltune.mpc._kernel.layout import MAX_STATES, bounds
 from controltune.mpc._kernel.riccati import terminal_weights
+from controltune.mpc._kernel.tracking import TrackingGains as TrackingGains
 from controltune.mpc.plant import Plant
 from controltune.mpc.sampling import state_space
-from controltune.numerics.arrays import positive_vector
+from controltune.mpc.steady import Aim, SteadyStates, drifting
+from controltune.mpc.tracking_form import TrackingForm
+from controltune.numerics.arrays import Integers, numbers, positive_vector, vector, weight
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
-# In choosing the target, an output with no set point gives way this many times more readily.
-_YIELDING = 1e5
+# By default, inputs return to their resting values in about this many samples.
+_RETURN_SAMPLES = 10
 
 
-class TrackingForm(NamedTuple):
-    """The matrices that all the tracking MPCs of one plant share.
+class _Places(NamedTuple):
+    """Where each part lies in the controller's state."""
 
-    The state moves as s+ = A s + B du, and the outputs are C s. A change in the set point moves it
-    by S times that change. `M s` is the last input, then each output that has a limit.
-    """
-
-    A: Floats
-    B: Floats
-    C: Floats
-    S: Floats
-    M: Floats
-    slew: Floats
-
-    def layout(self, horizon: int) -> Layout:
-        """The constraint rows, whose limits on `M s` are yet to be set."""
-        rows = self.M, np.full(len(self.M), np.inf)
-        slew = {"u_min": -self.slew, "u_max": self.slew}
-        return make_layout(*self.B.shape, horizon=horizon, state_constraints=rows, **slew)  # type: ignore[arg-type]
-
-
-class TrackingGains(NamedTuple):
-    """What tuning decides, for a stack of controllers.
-
-    Q and P weigh the state and R the move. `L` is the filter's gain. `limits` has the lower bound,
-    the upper bound and the softness (1 / penalty, or 0 if hard) of each row of M, and then inf, as
-    each applies over the whole horizon.
-    """
-
-    Q: Floats
-    R: Floats
-    P: Floats
-    L: Floats
-    limits: Floats
-    horizon: Floats
+    load_changes: Integers
+    plant: Integers
+    setpoint_changes: Integers
+    errors: Integers
+    setpoints: Integers
+    resting: Integers
+    origins: Integers
+    inputs: Integers
 
 
 class TrackingModel:
@@ -72,16 +46,20 @@ class TrackingModel:
 
     Parameters
     ----------
-    plant : Plant
-    sample_time : float
-    u_min, u_max, slew, y_min, y_max : float or array, optional
-    tracked : array of bool
-        Which outputs have a set point.
+    plant, sample_time, u_min, u_max, slew, y_min, y_max, tracked, measured, preview, y0, u0,
+    u_target
+        As in `TrackingMPC`. Each is an attribute too, but for `plant` and `slew`.
 
     Attributes
     ----------
+    outputs, inputs, loads : int
+        How many outputs, moved inputs and measured loads there are.
+    u0, load0 : array
+        The working point of the moved inputs, and of the measured loads.
     plant_matrices : (A, B, C)
-        The sampled plant, with its dead times as states.
+        The sampled plant from its moved inputs, with its dead times as states.
+    reach, load_reach : array
+        How far a unit step in each input, and in each measured load, soon moves each output.
     form : TrackingForm
     """
 
@@ -96,112 +74,259 @@ class TrackingModel:
         y_min: ArrayLike | None = None,
         y_max: ArrayLike | None = None,
         tracked: ArrayLike = True,
+        measured: ArrayLike = False,
+        preview: int = 0,
+        y0: ArrayLike = 0.0,
+        u0: ArrayLike = 0.0,
+        u_target: ArrayLike | None = None,
     ) -> None:
         self.sample_time = checks.positive("sample_time", sample_time)
-        self.outputs, self.inputs = p, m = plant.outputs, plant.inputs
+        self.measured = _flags("measured", measured, plant.inputs)
+        if self.measured.all():
+            raise ValueError("measured marks every input as a load, so none is left to move")
+        self.loads = int(np.count_nonzero(self.measured))
+        self.outputs, self.inputs = p, m = plant.outputs, plant.inputs - self.loads
+        self.tracked = _flags("tracked", tracked, p)
+        self.preview = checks.whole("preview", preview, 0, MAX_STATES)
+        self.y0, (self.u0, self.load0) = vector("y0", y0, p), _working_inputs(u0, self.measured)
         self.u_min, self.u_max = bounds("u", u_min, u_max, m)
         self.y_min, self.y_max = bounds("y", y_min, y_max, p)
-        if np.any((self.u_min > 0) | (self.u_max < 0)):
+        if np.any((self.u_min > self.u0) | (self.u_max < self.u0)):
             raise ValueError(
-                "the plant starts at rest with its inputs at 0, so u_min and u_max must allow 0;"
-                " give them as deviations from the starting point"
+                f"the plant starts at rest with its inputs at u0 = {self.u0}, so u_min and u_max"
+                " must allow that; give u0, or give them as deviations from the starting point"
             )
-        slew = positive_vector("slew", np.inf if slew is None else slew, m, infinite=True)
+        self.u_target = _resting_values(u_target, m)
         self.limited = np.isfinite(self.y_min) | np.isfinite(self.y_max)
-        self.tracked = np.broadcast_to(np.asarray(tracked, bool), p)
-        self.dead_samples = int(np.ceil(plant.realisation.delay.max() / self.sample_time))
+        if not np.any(self.tracked | self.limited):
+            raise ValueError("no output has a set point or a limit, so there is nothing to control")
+        moved_taps = ~self.measured[plant.realisation.source]
+        delay = plant.realisation.delay[moved_taps].max()
+        A, B, C = state_space(plant, self.sample_time)
+        self.dead_samples = int(np.ceil(delay / self.sample_time))
+        self.plant_matrices = A, B[:, ~self.measured], C
+        self._rests = ~np.isnan(self.u_target)
+        slew = positive_vector("slew", np.inf if slew is None else slew, m, infinite=True)
+        self._drifting = drifting(A, C, self.tracked)
+        self._build(B[:, self.measured], slew, spare=np.empty((0, m)))
+        # Spare inputs are found from the steady states, and need states of their own.
+        if len(spare := self._steady.spare):
+            self._build(B[:, self.measured], slew, spare)
 
-        self.plant_matrices = A, B, C = state_space(plant, self.sample_time)
-        n = len(A)
-        if n + 2 * p + m > MAX_STATES:
-            raise ValueError(
-                f"the controller would have {n + 2 * p + m} states, counting samples of dead time,"
-                f" and the limit is {MAX_STATES}; sample more slowly"
-            )
-        self.reach = _reach(A, B, C)
+    def _build(self, load_columns: Floats, slew: Floats, spare: Floats) -> None:
+        self._places = self._lay_out(len(load_columns), len(spare))
+        self.form = self._make_form(load_columns, slew, spare)
+        self.load_reach, self.reach = np.split(self.form.reach, [self.loads], axis=1)
         if not self.reach.any(axis=1).all() or not self.reach.any(axis=0).all():
             raise ValueError("every input must move some output, and every output must be moved")
-        self._A = np.block([[A, np.zeros((n, p))], [C @ A, np.eye(p)]])
-        self._B, self._C = np.vstack([B, C @ B]), np.eye(n + p)[n:]
+        self._find_steady_states()
 
-        # The target is from_state @ (dx, y) + from_setpoint @ setpoint.
-        conserved = _conserved(A, B, C)
-        slack = self.reach.max(axis=1) * np.where(self.tracked, 1.0, _YIELDING)
-        share = slack[:, None] * np.linalg.pinv(conserved[:, n:] * slack)
-        from_state, from_setpoint = share @ conserved, np.eye(p) - share @ conserved[:, n:]
-        deviation = np.eye(n + p) - self._C.T @ from_state
-        self._regulated = self._A @ deviation
-        self._to_state = np.vstack([deviation, from_state, np.zeros((m, n + p))])
+    def _lay_out(self, order: int, spare: int) -> _Places:
+        sizes = [
+            self.loads,
+            order,
+            self.preview * np.count_nonzero(self.tracked),
+            self.outputs,
+            self.outputs,
+            np.count_nonzero(self._rests),
+            np.count_nonzero(self.limited) + spare,
+            self.inputs,
+        ]
+        if sum(sizes) > MAX_STATES:
+            raise ValueError(
+                f"the controller would have {sum(sizes)} states, counting samples of dead time and"
+                f" of preview, and the limit is {MAX_STATES}; sample more slowly"
+            )
+        return _Places(*np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]))
 
-        state_A = np.eye(n + 2 * p + m)
-        state_A[: n + p, : n + p] = self._regulated
-        state_B = np.vstack([self._B, np.zeros((p, m)), np.eye(m)])
-        state_C = np.hstack([self._C, np.eye(p), np.zeros((p, m))])
-        S = np.vstack([-self._C.T @ from_setpoint, from_setpoint, np.zeros((m, p))])
-        M = np.vstack([np.eye(len(state_A))[-m:], state_C[self.limited]])
-        self.form = TrackingForm(state_A, state_B, state_C, S, M, slew)
-        self._layouts: dict[int, Layout] = {}
+    def _make_form(self, load_columns: Floats, slew: Floats, spare: Floats) -> TrackingForm:
+        at, (plant_A, plant_B, plant_C), p = self._places, self.plant_matrices, self.outputs
+        states, tracked = at.inputs[-1] + 1, np.flatnonzero(self.tracked)
+        entry = np.eye(states)
+        A, B = np.eye(states), entry[:, at.inputs]
+        A[: at.errors[0]] = 0.0
+        A[at.plant] = load_columns @ entry[at.load_changes] + plant_A @ entry[at.plant]
+        B[at.plant] = plant_B
+        A[at.errors] += plant_C @ A[at.plant]
+        B[at.errors] = plant_C @ plant_B
 
-    def layout(self, horizon: int) -> Layout:
-        """The form's layout, which is kept: making one takes as long as twenty closed loops."""
-        if horizon not in self._layouts:
-            self._layouts[horizon] = self.form.layout(horizon)
-        return self._layouts[horizon]
+        S = np.zeros((states, (1 + self.preview) * p))
+        S[at.errors[tracked], tracked], S[at.setpoints[tracked], tracked] = -1.0, 1.0
+        changes = at.setpoint_changes.reshape(self.preview, len(tracked))
+        for ahead, places in enumerate(changes):
+            S[places, ahead * p + tracked], S[places, (ahead + 1) * p + tracked] = -1.0, 1.0
+            if ahead:
+                A[changes[ahead - 1], places] = 1.0
+            else:
+                A[at.errors[tracked], places], A[at.setpoints[tracked], places] = -1.0, 1.0
+
+        C = entry[at.errors] + entry[at.setpoints]
+        later_rows = np.vstack([C[self.limited], spare @ entry[at.inputs]])
+        lower = np.concatenate([self.u_min, self.y_min[self.limited]])
+        upper = np.concatenate([self.u_max, self.y_max[self.limited]])
+        return TrackingForm(
+            A,
+            np.ascontiguousarray(B),
+            C,
+            S,
+            M=np.vstack([entry[at.inputs], later_rows - entry[at.origins]]),
+            start=(self.u_target - self.u0)[self._rests] @ entry[at.resting],
+            rest=entry[at.errors].T,
+            tracked=self.tracked,
+            limited=self.limited,
+            y0=self.y0,
+            u0=self.u0,
+            load0=self.load0,
+            slew=slew,
+            bounds=np.array([lower, upper]),
+        )
+
+    def _find_steady_states(self) -> None:
+        """And the part of the state that comes to 0 there, for which Riccati's equation is solved.
+
+        Where no moves can bring all of it to 0, its model leaves out what they cannot.
+        """
+        at, form, entry = self._places, self.form, np.eye(len(self.form.A))
+        passing, errors, inputs = at.errors[0], at.errors[self.tracked], at.inputs[self._rests]
+        from_rest = entry[inputs] - entry[at.resting]
+        others = np.vstack([entry[at.inputs], form.C[self._drifting]])
+        self._steady = SteadyStates(
+            form.A, form.B, passing, form.C, [entry[errors], from_rest], others
+        )
+        self._regulated = np.vstack([entry[:passing], entry[errors], from_rest])
+        by_size = np.diag(self.reach.max(axis=1) ** -2)
+        any_aim = self._aim(by_size[None], np.diag(self.reach.max(axis=0) ** 2)[None])
+        kept = np.concatenate([np.arange(passing), errors, inputs])
+        A = self._regulated @ form.A[:, kept] @ self._from_best(any_aim)[0][:, kept]
+        self._regulated_matrices = np.ascontiguousarray(A), self._regulated @ form.B
+
+    def _aim(self, Q: Floats, R: Floats) -> Aim:
+        outputs, inputs = (np.diagonal(stack, axis1=1, axis2=2) for stack in (Q, R))
+        later = inputs[:, self._rests], np.hstack([inputs, outputs[:, self._drifting]])
+        return self._steady.aim([Q[:, self.tracked][:, :, self.tracked], *map(_diagonals, later)])
+
+    def _from_best(self, aim: Aim) -> Floats:
+        """The rows that give the regulated part's distance from the best rest."""
+        rows = np.tile(self._regulated, (len(aim.best), 1, 1))
+        rows[:, self._places.errors[0] :] -= self._steady.residuals(aim)
+        return rows
 
     def gains(self, design: Mapping[str, Floats]) -> TrackingGains:
         """The matrices of a stack of designs, each as `TrackingMPC` takes it. Nothing is checked.
 
         P or L holds NaN where a Riccati equation has no stabilising solution.
         """
-        C, count = self.plant_matrices[2], len(design["Q"])
-        n, regulated, states = C.shape[1], len(self._A), len(self.form.A)
-        Q, P = np.zeros((2, count, states, states))
-        Q[:, :n, :n] = (design["damping"][:, None, None] / self.sample_time) ** 2 * (
-            C.T @ design["Q"] @ C
-        )
-        Q[:, n:regulated, n:regulated] = design["Q"]
-        R, corner = np.array(design["R"]), np.s_[:, :regulated, :regulated]
-        P[corner] = terminal_weights(self._regulated, self._B, Q[corner].copy(), R)
-
-        drifts = np.hstack([design["input_drift"], design["output_drift"]])
-        pushes = np.hstack([self._B, self._C.T]) * drifts[:, None, :]
-        noise = design["noise"][:, :, None] ** 2 * np.eye(self.outputs)
-        spread = terminal_weights(self._A.T.copy(), self._C.T.copy(), pushes @ pushes.mT, noise)
-        L = np.linalg.solve(spread[:, n:, n:] + noise, spread[:, n:]).mT
+        R, Q = np.array(design["R"]), self._regulated_weights(design)
+        P, limits = terminal_weights(*self._regulated_matrices, Q, R), self._limits(design)
+        if self.outputs + self.inputs > 2 or self.limited.any() or self._rests.any():
+            aim = self._aim(design["Q"], R)
+            from_best, target = self._from_best(aim), self._target(aim)
+            spare = slice(self.form.bounds.shape[1], None)
+            limits[:, spare, 2] = self._steady.spare_softness(aim, self.form.M[spare])
+        else:  # a single loop settles at the nearest limit of its input by itself
+            from_best, states = self._regulated, len(self.form.A)
+            target = tuple(
+                np.zeros((len(Q), *shape)) for shape in ((0, states), (0, 1), (1, states))
+            )
+        Q, P = (from_best.mT @ stack @ from_best for stack in (Q, P))
+        L, spread = self._filter(design)
         horizon = np.asarray(design["horizon"])
-        return TrackingGains(Q, R, P, self._to_state @ L, self._limits(design), horizon)
+        return TrackingGains(Q, R, P, L, limits, horizon, self.form.gates(spread), *target)
+
+    def _regulated_weights(self, design: Mapping[str, Floats]) -> Floats:
+        at, C, size = self._places, self.plant_matrices[2], len(self._regulated)
+        on_errors = design["Q"] * np.outer(self.tracked, self.tracked)
+        # The level of a zone that integrates is free, but it must be brought to a stop.
+        on_drifts = design["Q"] * np.diag(self._drifting)
+        damping = (design["damping"][:, None, None] / self.sample_time) ** 2
+        Q = np.zeros((len(damping), size, size))
+        plant = slice(at.plant[0], at.plant[-1] + 1)
+        errors = slice(at.errors[0], size - len(at.resting))
+        Q[:, plant, plant] = C.T @ (damping * on_errors + (1 + damping) * on_drifts) @ C
+        Q[:, errors, errors] = on_errors[:, self.tracked][:, :, self.tracked]
+        if self._rests.any():
+            # Left to itself, an input with this weight beside R decays in the return time.
+            moves = np.diagonal(design["R"], axis1=1, axis2=2)[:, self._rests]
+            rate = self.sample_time / design["return_time"][:, None]
+            Q[:, errors.stop :, errors.stop :] = _diagonals(moves * rate**2)
+        return Q
+
+    def _filter(self, design: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+        """The Kalman gain, and the standard deviation of each output's surprise."""
+        form, p = self.form, self.outputs
+        estimated = np.concatenate([self._places.plant, self._places.errors])
+        A, C = form.A[estimated][:, estimated], form.C[:, estimated]
+        drifts = np.hstack([design["input_drift"], design["output_drift"]])
+        pushes = np.hstack([form.B[estimated], C.T]) * drifts[:, None, :]
+        noise = _diagonals(design["noise"] ** 2)
+        spread = terminal_weights(A.T.copy(), C.T.copy(), pushes @ pushes.mT, noise)
+        surprise = spread[:, -p:, -p:] + noise
+        L = np.eye(len(form.A))[:, estimated] @ np.linalg.solve(surprise, spread[:, -p:]).mT
+        return L, np.sqrt(np.abs(np.diagonal(surprise, axis1=1, axis2=2)))
 
     def _limits(self, design: Mapping[str, Floats]) -> Floats:
         m, back_off = self.inputs, design["back_off"][:, None]
-        limits = np.zeros((len(back_off), len(self.form.M), 4))
-        limits[:, :, 3] = np.inf
-        limits[:, :m, 0], limits[:, :m, 1] = self.u_min, self.u_max
-        for side, bound in enumerate((self.y_min[self.limited], self.y_max[self.limited])):
-            inwards = np.sign(bound) * (1 if side == 0 else -1)
-            limits[:, m:, side] = bound * (1 + inwards * back_off)
-        limits[:, m:, 2] = 1 / design["soft"][:, self.limited]
+        limits = np.tile([-np.inf, np.inf, 0.0, np.inf], (len(back_off), len(self.form.M), 1))
+        outputs = slice(m, self.form.bounds.shape[1])
+        for side, bound in enumerate(self.form.bounds - self.form.limited_origin):
+            inwards = np.sign(bound[m:]) * (1 if side == 0 else -1)
+            limits[:, :m, side] = bound[:m]
+            limits[:, outputs, side] = bound[m:] * (1 + inwards * back_off)
+        limits[:, outputs, 2] = 1 / design["soft"][:, self.limited]
         return limits
 
+    def _target(self, aim: Aim) -> tuple[Floats, Floats, Floats]:
+        """The `steady`, `effect` and `shift` of `TrackingGains`."""
+        at, M = self._places, self.form.M
+        # To aim elsewhere, the set points and the resting values move with the steady state.
+        shift, outputs = np.zeros_like(aim.others), aim.others[:, at.errors[self.tracked]]
+        shift[:, at.errors[self.tracked]], shift[:, at.setpoints[self.tracked]] = -outputs, outputs
+        shift[:, at.resting] = aim.others[:, at.inputs[self._rests]]
+        return M @ aim.best, M @ aim.others, np.ascontiguousarray(shift.mT)
 
-def _reach(A: Floats, B: Floats, C: Floats) -> Floats:
-    """How far a unit step in each input moves each output, soon after the dead times pass."""
-    x, reach = B, np.zeros((len(C), B.shape[1]))
-    for _ in range(len(A) + 10):
-        reach, x = np.maximum(reach, np.abs(C @ x)), A @ x + B
-    return reach
+
+def checked_design(model: TrackingModel, given: Mapping[str, Any]) -> dict[str, Floats]:
+    """One `TrackingMPC`'s weights and settings, as a stack of one for `TrackingModel.gains`."""
+    p, m = model.outputs, model.inputs
+    design = {
+        "Q": weight("Q (over the outputs)", given["Q"], p, definite=False),
+        "R": weight("R (over the moves)", given["R"], m, definite=True),
+        "horizon": checks.whole("horizon", given["horizon"]),
+        "damping": checks.real("damping", given["damping"], 0, 1e100),
+        "noise": positive_vector("noise", given["noise"], p),
+        "output_drift": positive_vector("output_drift", given["output_drift"], p),
+        "input_drift": np.abs(vector("input_drift", given["input_drift"], m)),
+        "soft": positive_vector("soft", given["soft"], p),
+        "back_off": checks.real("back_off", given["back_off"], 0, 0.9),
+    }
+    if not np.isnan(model.u_target).all():
+        time, usual = given.get("return_time"), _RETURN_SAMPLES * model.sample_time
+        design["return_time"] = usual if time is None else checks.positive("return_time", time)
+    return {name: np.array([value], dtype=np.float64) for name, value in design.items()}
 
 
-def _conserved(A: Floats, B: Floats, C: Floats) -> Floats:
-    """Rows N for which no move ever changes N (dx, y). None exist if all outputs can be held."""
-    n, inputs = B.shape
-    steady = np.block([[A - np.eye(n), B], [C, np.zeros((len(C), inputs))]])
-    # Equilibrated, so that units and the sample time do not decide the rank.
-    rows, columns = np.ones(len(steady)), np.ones(n + inputs)
-    for _ in range(8):
-        largest = np.abs(steady * rows[:, None] * columns).max(axis=1)
-        rows /= np.sqrt(np.where(largest > 0, largest, 1.0))
-        largest = np.abs(steady * rows[:, None] * columns).max(axis=0)
-        columns /= np.sqrt(np.where(largest > 0, largest, 1.0))
-    left, values, _ = np.linalg.svd(steady * rows[:, None] * columns)
-    null = left[:, np.count_nonzero(values > 1e-10 * values[0]) :].T * rows
-    return np.hstack([null[:, :n] @ A, null[:, n:]])
+def _flags(name: str, value: ArrayLike, size: int) -> NDArray[np.bool_]:
+    flags = vector(name, value, size)
+    if not np.isin(flags, (0, 1)).all():
+        raise ValueError(f"{name} must hold True or False for each signal, not {value!r}")
+    return flags > 0
+
+
+def _working_inputs(u0: ArrayLike, measured: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Those of the moved inputs and of the loads, which are 0 unless every input's is given."""
+    values, loads = numbers("u0", u0), np.count_nonzero(measured)
+    if values.size == len(measured):
+        return values.ravel()[~measured], values.ravel()[measured]
+    return vector("u0", values, len(measured) - loads), np.zeros(loads)
+
+
+def _resting_values(u_target: ArrayLike | None, inputs: int) -> Floats:
+    """With NaN for an input that has none."""
+    values = checks.array("u_target", np.nan if u_target is None else u_target, nan=True)
+    given = vector("u_target", ~np.isnan(values), inputs) > 0
+    return np.where(given, values.ravel(), np.nan)
+
+
+def _diagonals(entries: Floats) -> Floats:
+    """A stack of diagonal matrices."""
+    return entries[:, :, None] * np.eye(entries.shape[1])

@@ -1,57 +1,62 @@
-"""How the controllers' kernels are compiled.
-
-None of them allocates, so reference counting is off: with it on, every call that is handed a
-workspace would count each of its arrays.
-"""
+"""How the controllers' kernels are compiled."""
 
 from __future__ import annotations
 
 import math
 import sys
 import time
-from typing import Any
+from typing import Any, TypeVar
 
-from numba.core import compiler, event, lowering, typed_passes
-from numba.core.compiler_machinery import register_pass
+from numba import carray, types
+from numba.core import event
+from numba.extending import overload
 
 from oocopula.toolkit.jit import kernel
 
+Value = TypeVar("Value")
 
-class _Compact(compiler.Compiler):
-    """Asks LLVM for small code. Most loops here are short, so that unrolling them gains nothing,
-    and it would double the time taken to compile."""
-
-    class Lower(lowering.Lower):
-        def pre_lower(self) -> None:
-            super().pre_lower()
-            self.function.attributes.add("optsize")
-
-    @register_pass(mutates_CFG=True, analysis_only=False)
-    class Lowering(typed_passes.NativeLowering):
-        _name = "compact_lowering"
-        lowering_class = property(lambda _: _Compact.Lower)
-
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        swapped = {typed_passes.NativeLowering: self.Lowering}
-        pipeline.passes = [(swapped.get(step, step), name) for step, name in pipeline.passes]
-        pipeline.finalize()
-        return [pipeline]
+# Called from Python or from other kernels.
+entry = kernel(fastmath={"contract"})
+internal = entry
+# Merged into its caller's machine code, which saves a call.
+merged = kernel(fastmath={"contract"}, forceinline=True)
+# Copied into its caller before it is compiled. A kernel is otherwise compiled again, with all that
+# it calls, inside each kernel above it.
+inlined = kernel(fastmath={"contract"}, inline="always")
 
 
-_OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+def borrowed(value: Value) -> Value:
+    """The same array, or tuple of arrays, as views whose references a kernel does not count.
 
-# Callable from Python and from other kernels.
-entry = kernel(**_OPTIONS, pipeline_class=_Compact)
-# Callable from kernels only, which halves the time taken to compile.
-internal = kernel(**_OPTIONS, no_cpython_wrapper=True, pipeline_class=_Compact)
-# The same, for loops over every constraint, which are long enough to vectorise.
-vectorised = kernel(**_OPTIONS, no_cpython_wrapper=True)
-# Merged into its caller, which saves a call.
-merged = kernel(**_OPTIONS, no_cpython_wrapper=True, forceinline=True, pipeline_class=_Compact)
-# Copied into its one caller before it is compiled. A kernel is otherwise compiled again, with all
-# that it calls, inside each kernel above it.
-inlined = kernel(**_OPTIONS, no_cpython_wrapper=True, inline="always")
+    numba otherwise counts every array of a workspace at each call that is handed one, which takes
+    longer than a step. A view does not keep its memory alive, so borrow only a kernel's arguments,
+    and return none of them.
+    """
+    return value
+
+
+@overload(
+    borrowed, strict=False, jit_options={"forceinline": True, "locals": {"address": types.voidptr}}
+)
+def _borrowed(value: Any) -> Any:
+    def view(value: Any) -> Any:
+        address = value.ctypes.data
+        return carray(address, value.shape, value.dtype)
+
+    def by_fours(value: Any) -> Any:  # each call is compiled apart, so that fewer take less time
+        first = borrowed(value[0]), borrowed(value[1]), borrowed(value[2]), borrowed(value[3])
+        return first + borrowed(value[4:])
+
+    if isinstance(value, types.Array) and value.layout == "C":
+        return view
+    if isinstance(value, types.BaseNamedTuple):
+        kind = value.instance_class
+        return lambda value: kind(*borrowed(value[:]))
+    if not isinstance(value, types.BaseTuple) or not len(value):
+        return lambda value: value
+    if len(value) >= 4:
+        return by_fours
+    return lambda value: (borrowed(value[0]),) + borrowed(value[1:])  # noqa: RUF005
 
 
 def _is_ours(compiling: event.Event) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from controltune.mpc.plant import as_plant
-from controltune.mpc.tracking import Scenarios, TrackingMPC, checked_design, tracking_loops
-from controltune.mpc.tracking_model import TrackingGains, TrackingModel
+from controltune.mpc.tracking import TrackingMPC
+from controltune.mpc.tracking_loops import Scenarios, tracking_loops
+from controltune.mpc.tracking_model import TrackingGains, TrackingModel, checked_design
 from controltune.numerics.arrays import positive_vector
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops

@@ -31,7 +31,7 @@ from controltune.mpc._kernel.workspace import (
     ActiveSet,
     Program,
 )
-from controltune.numerics.compilation import inlined, internal, merged, vectorised
+from controltune.numerics.compilation import entry, inlined, merged
 from controltune.performance.status import DOUBTFUL, INFEASIBLE, SOLVED
 from oocopula.toolkit.checks import Floats
 
@@ -41,7 +41,7 @@ TOLERANCE = 1e-10
 _DEPENDENT = 1e-12
 
 
-@internal
+@merged
 def clear(active: ActiveSet) -> None:
     active.counters[SIZE] = active.counters[HELD] = active.counters[HAS_LAW] = 0
 
@@ -55,7 +55,7 @@ def bound_at(limits: Floats, row: int, side: float) -> float:
 def solve_program(program: Program, active: ActiveSet, parameters: Floats, values: Floats) -> int:
     """Leave each row's value at the solution in `values[SOLUTION]`, and return a status."""
     free, solution = values[UNCONSTRAINED], values[SOLUTION]
-    combine(free, None, parameters, program.free, len(parameters), len(free))
+    combine(free, parameters, program.free, len(parameters), len(free))
 
     status = DOUBTFUL
     for _ in range(100 + 5 * len(free)):
@@ -88,7 +88,7 @@ def _tolerance(program: Program, parameters: Floats, row: int, bound: float) -> 
     return TOLERANCE * (abs(bound) + min(10 * terms, width) + terms / 1000)
 
 
-@merged
+@inlined
 def _move_multipliers(limits: Floats, active: ActiveSet, free: Floats) -> bool:
     """Move towards the multipliers that put the active rows on their bounds.
 
@@ -98,7 +98,7 @@ def _move_multipliers(limits: Floats, active: ActiveSet, free: Floats) -> bool:
     for k in range(size):
         target[k] = bound_at(limits, active.rows[k], active.sides[k]) - free[active.rows[k]]
     solve_gram(active.factor, size, target)
-    blocking, share = -1, 1.0
+    blocking, share = np.intp(-1), 1.0
     for k in range(size):
         if active.sides[k] * target[k] < 0:
             reach = max(0.0, multipliers[k] / (multipliers[k] - target[k]))
@@ -128,7 +128,7 @@ def _settle_active_rows(
     return close
 
 
-@vectorised
+@merged
 def _is_violated(limits: Floats, solution: Floats) -> bool:
     violated = False
     for row in range(len(solution)):
@@ -153,7 +153,7 @@ def _most_violated(program: Program, parameters: Floats, solution: Floats) -> tu
     return worst_row, worst_side
 
 
-@merged
+@inlined
 def _activate(program: Program, active: ActiveSet, row: int, side: float) -> bool:
     """Add a violated row, first dropping rows that it depends on.
 
@@ -173,7 +173,7 @@ def _activate(program: Program, active: ActiveSet, row: int, side: float) -> boo
         for k in range(size):
             coordinates[k] = active.factor[size, k]
         back_substitute(active.factor, size, coordinates)
-        blocking, length = -1, np.inf
+        blocking, length = np.intp(-1), np.inf
         for k in range(size):
             if abs(coordinates[k]) * inverse_norms[row] < 1e-11 * inverse_norms[active.rows[k]]:
                 coordinates[k] = 0.0
@@ -189,7 +189,7 @@ def _activate(program: Program, active: ActiveSet, row: int, side: float) -> boo
         drop(active, blocking)
 
 
-@internal
+@entry
 def _proves_infeasible(
     program: Program, active: ActiveSet, parameters: Floats, free: Floats, row: int, side: float
 ) -> bool:

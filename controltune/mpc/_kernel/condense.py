@@ -7,7 +7,7 @@ import numpy as np
 from controltune.mpc._kernel.active_set import clear
 from controltune.mpc._kernel.layout import Layout
 from controltune.mpc._kernel.matrices import copy, fill_zeros
-from controltune.mpc._kernel.products import add_product, product
+from controltune.mpc._kernel.products import ONE, add_product, product
 from controltune.mpc._kernel.riccati import reproduces, step_back
 from controltune.mpc._kernel.workspace import (
     COST_TO_GO,
@@ -20,7 +20,7 @@ from controltune.mpc._kernel.workspace import (
     Program,
     Workspace,
 )
-from controltune.numerics.compilation import entry, internal, merged, vectorised
+from controltune.numerics.compilation import borrowed, entry, inlined, merged
 from oocopula.toolkit.checks import Floats
 
 
@@ -47,7 +47,7 @@ def prepare(
     -------
     bool
     """
-    n, m = B.shape
+    (n, m), workspace = B.shape, borrowed(workspace)
     program, gains, work = workspace.program, workspace.gains, workspace.work
     cost_to_go = work[COST_TO_GO]
     copy(cost_to_go, P, n, n)
@@ -65,7 +65,7 @@ def prepare(
     return _set_limits(program, layout.lower, layout.upper, layout.softness, layout.hard_on_state)
 
 
-@internal
+@inlined
 def _predict(
     horizon: int,
     slew_rows: int,
@@ -92,7 +92,7 @@ def _predict(
     for i in range(m):
         u[i, n + i] = 1.0
 
-    row = used = columns = 0
+    row = used = columns = np.intp(0)
     for stage in range(horizon):
         gain, used = workspace.gains[stage], n + m + (stage + 1) * m
         columns = used + -used % LINE  # the rest are zeros, and whole lines are the fastest
@@ -107,16 +107,16 @@ def _predict(
                 values[0, j] = u[i, j] - previous[i, j]
             row = _record(program, row, values[0], used)
         for i in range(len(E)):
-            product(values, E[i:], u, 1, m, columns)
+            product(values, E[i:], u, ONE, m, columns)
             row = _record(program, row, values[0], used)
         product(following, A, x, n, n, columns)
         add_product(following, B, u, n, m, columns)
         x, following = following, x
         for i in range(len(M)):
-            product(values, M[i:], x, 1, n, columns)
+            product(values, M[i:], x, ONE, n, columns)
             row = _record(program, row, values[0], used)
     for i in range(len(M_terminal)):
-        product(values, M_terminal[i:], x, 1, n, columns)
+        product(values, M_terminal[i:], x, ONE, n, columns)
         row = _record(program, row, values[0], used)
 
 
@@ -131,7 +131,7 @@ def _record(program: Program, row: int, response: Floats, columns: int) -> int:
     return row + 1
 
 
-@vectorised
+@entry
 def _set_limits(
     program: Program, lower: Floats, upper: Floats, softness: Floats, hard_on_state: Floats
 ) -> bool:

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from controltune.mpc._kernel.products import combine
 from controltune.mpc._kernel.workspace import SIZE, SOFTNESS, ActiveSet, Program
-from controltune.numerics.compilation import internal, merged, vectorised
+from controltune.numerics.compilation import merged
 from oocopula.toolkit.checks import Floats
 
 
-@internal
+@merged
 def ensure_gram(program: Program, row: int) -> None:
     if program.has_gram[row]:
         return
     products, forced = program.gram[row], program.forced
-    combine(products, None, forced[:, row], forced, len(forced), len(products))
+    combine(products, forced[:, row], forced, len(forced), len(products))
     products[row] += program.limits[SOFTNESS, row]
     program.has_gram[row] = True
 
 
-@vectorised
+@merged
 def add_response(
     out: Floats, start: Floats, gram: Floats, active: ActiveSet, multipliers: Floats
 ) -> None:
@@ -65,13 +65,13 @@ def back_substitute(factor: Floats, size: int, vector: Floats) -> None:
             vector[j] -= factor[i, j] * solved
 
 
-@internal
+@merged
 def solve_gram(factor: Floats, size: int, vector: Floats) -> None:
     forward_substitute(factor, size, vector)
     back_substitute(factor, size, vector)
 
 
-@internal
+@merged
 def extend_factor(gram: Floats, active: ActiveSet, row: int) -> float:
     """Write the factor's next line for `row`. Returns its squared distance from the active span."""
     size, factor = active.counters[SIZE], active.factor
@@ -86,7 +86,7 @@ def extend_factor(gram: Floats, active: ActiveSet, row: int) -> float:
     return pivot
 
 
-@internal
+@merged
 def drop(active: ActiveSet, place: int) -> None:
     """Remove one active row, by a rank-one update of the lines below it (Gill et al., 1974)."""
     size, factor, column = active.counters[SIZE] - 1, active.factor, active.work

@@ -13,11 +13,11 @@ from controltune.mpc._kernel.active_set import TOLERANCE, bound_at
 from controltune.mpc._kernel.factor import add_response, solve_gram
 from controltune.mpc._kernel.products import combine
 from controltune.mpc._kernel.workspace import INVERSE_NORM, LOWER, SIZE, UPPER, ActiveSet, Program
-from controltune.numerics.compilation import merged, vectorised
+from controltune.numerics.compilation import entry, merged
 from oocopula.toolkit.checks import Floats
 
 
-@vectorised
+@entry
 def build_law(program: Program, active: ActiveSet, law: Floats, move_law: Floats) -> bool:
     """Returns False if the active rows are too nearly dependent for an accurate law."""
     limits, multipliers, size = program.limits, active.work, active.counters[SIZE]
@@ -69,18 +69,18 @@ def clip(value: float, lower: float, upper: float) -> float:
     return value if value < upper else upper
 
 
-@vectorised
+@merged
 def law_holds(law: Floats, parameters: Floats, values: Floats) -> bool:
     """Whether the law is optimal at these parameters. `values` is scratch, one for each row."""
     count, failures = len(parameters), 0
-    combine(values, None, parameters, law, count, len(values))
+    combine(values, parameters, law, count, len(values))
     for row in range(len(values)):
         # Written so that NaN fails, and without branches so that the loop vectorises.
         failures += not ((values[row] >= law[count, row]) & (values[row] <= law[count + 1, row]))
     return failures == 0
 
 
-@vectorised
+@entry
 def steps_within_law(law: Floats, path: Floats, steps: int, values: Floats) -> int:
     """At how many of the first `steps` columns of `path`, in a row, `law_holds`.
 
@@ -103,11 +103,11 @@ def steps_within_law(law: Floats, path: Floats, steps: int, values: Floats) -> i
     return steps
 
 
-@vectorised
+@merged
 def _steps_within(low: float, high: float, gains: Floats, path: Floats, steps: int) -> int:
     """The same for one row."""
     along, failures = path[-1], 0
-    combine(along, None, gains, path, len(path) - 1, steps)
+    combine(along, gains, path, len(path) - 1, steps)
     for k in range(steps):
         failures += not ((along[k] >= low) & (along[k] <= high))
     if failures:

@@ -21,7 +21,7 @@ Polytope = tuple[ArrayLike, ArrayLike]
 MAX_STATES = 200
 MAX_ROWS = 5000
 # Rows are padded to a multiple of this, so that vectorised loops have no remainder.
-_ROW_MULTIPLE = 32
+_ROW_MULTIPLE = 16
 
 
 class Layout(NamedTuple):
@@ -93,7 +93,7 @@ def make_layout(
 
     penalties, terminal_penalties = np.full(len(f), np.inf), np.full(len(f_terminal), np.inf)
     if soft is not None and np.ndim(soft):
-        penalties = positive_vector("soft", np.asarray(soft), len(f), infinite=True)
+        penalties = positive_vector("soft", checks.floats("soft", soft), len(f), infinite=True)
     elif soft is not None:
         penalties[:] = terminal_penalties[:] = checks.positive("soft (a penalty such as 1e4)", soft)
 

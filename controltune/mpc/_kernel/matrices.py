@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from controltune.mpc._kernel.products import add_product
+from controltune.mpc._kernel.products import ONE, add_product
 from controltune.numerics.arrays import Integers
-from controltune.numerics.compilation import internal, merged
+from controltune.numerics.compilation import entry, merged
 from oocopula.toolkit.checks import Floats
 
 
-@internal
+@entry
 def fill_zeros(matrix: Floats) -> None:
     for i in range(matrix.shape[0]):
         for j in range(matrix.shape[1]):
             matrix[i, j] = 0.0
 
 
-@internal
+@entry
 def copy(out: Floats, source: Floats, rows: int, columns: int) -> None:
     for i in range(rows):
         for j in range(columns):
             out[i, j] = source[i, j]
 
 
-@internal
+@entry
 def transpose(out: Floats, source: Floats, rows: int, columns: int) -> None:
     """`rows` and `columns` are those of `source`."""
     for i in range(rows):
@@ -32,7 +32,7 @@ def transpose(out: Floats, source: Floats, rows: int, columns: int) -> None:
             out[j, i] = source[i, j]
 
 
-@internal
+@entry
 def inverse_root(out: Floats, matrix: Floats, size: int) -> None:
     """The upper triangular T with T T' = inverse(matrix), which is overwritten.
 
@@ -69,7 +69,7 @@ def invert(matrix: Floats, size: int, multiples: Floats, pivots: Integers) -> No
             multiples[i, 0] = 0.0
             if i != k:
                 multiples[i, 0], matrix[i, k] = -matrix[i, k], 0.0
-        add_product(matrix, multiples, matrix[k:], size, 1, size)
+        add_product(matrix, multiples, matrix[k:], size, ONE, size)
     for k in range(size - 1, -1, -1):
         if pivots[k] != k:
             for i in range(size):
@@ -90,7 +90,7 @@ def flushed(value: float) -> float:
     return 0.0 if abs(value) < 1e-140 else value
 
 
-@internal
+@entry
 def repeats(stack: Floats, k: int) -> bool:
     """Whether matrix `k` of a stack equals the one before it."""
     for i in range(stack.shape[1]):

@@ -1,98 +1,81 @@
-"""Matrix products on the top left corners of work matrices, too small to be worth a BLAS call.
-
-A product is summed in the processor's vector registers, a strip of columns at a time. Written as
-plain loops, it would be vectorised only for long rows, and then only through memory.
-"""
+"""Matrix products on the top left corners of work matrices, too small to be worth a BLAS call."""
 
 from __future__ import annotations
 
-from typing import Any
+import numpy as np
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
-from controltune.numerics.compilation import internal
+from controltune.numerics.compilation import borrowed, entry, merged
 from oocopula.toolkit.checks import Floats
 
-# Each row is cut into strips of these widths. The widest is as much as the registers hold.
-_WIDTHS = (32, 16, 8, 4, 2, 1)
-# From this width it pays to pass over a weight of 0, as most of a dead time's are.
-_SKIPS_ZEROS = 16
+# A size to pass in place of a literal 1, for which numba would compile the callee again.
+ONE: int = np.intp(1)  # type: ignore[assignment]
 
 
-@intrinsic
-def combine(_: Any, out: Any, start: Any, weights: Any, rows: Any, terms: Any, columns: Any) -> Any:
-    """out[:columns] = start[:columns] + weights[:terms] @ rows[:terms, :columns].
+@merged
+def add_rows(out: Floats, weights: Floats, rows: Floats, terms: int, columns: int) -> None:
+    """out[:columns] += weights[:terms] @ rows[:terms, :columns].
 
-    `start` may be `out`, or None for zeros. All but `weights` must be C-ordered.
+    It takes four rows at a time, as the loop is bound by reading and writing `out`.
     """
-    signature = types.void(out, start, weights, rows, types.intp, types.intp)
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        terms, columns = arguments[4:]
-
-        def address(argument: int, *place: Any, width: int = 0) -> Any:
-            kind = signature.args[argument]
-            array = context.make_array(kind)(context, builder, arguments[argument])
-            item = cgutils.get_item_pointer(context, builder, kind, array, place)
-            strip = ir.VectorType(ir.DoubleType(), width)
-            return builder.bitcast(item, strip.as_pointer()) if width else item
-
-        def sum_strip(first: Any, width: int) -> None:
-            zeros = ir.VectorType(ir.DoubleType(), width)(None)
-            total = cgutils.alloca_once_value(builder, zeros)
-            if start != types.none:
-                builder.store(builder.load(address(1, first, width=width), align=8), total)
-            with cgutils.for_range(builder, terms) as loop:
-                weight = builder.load(address(2, loop.index))
-                matters = builder.fcmp_unordered("!=", weight, weight.type(0))
-                with builder.if_then(matters if width >= _SKIPS_ZEROS else cgutils.true_bit):
-                    row = builder.load(address(3, loop.index, first, width=width), align=8)
-                    term = builder.fmul(_repeated(builder, weight, width), row, flags=["contract"])
-                    builder.store(
-                        builder.fadd(builder.load(total), term, flags=["contract"]), total
-                    )
-            builder.store(builder.load(total), address(0, first, width=width), align=8)
-
-        widest, *others = map(columns.type, _WIDTHS)
-        with cgutils.for_range(builder, builder.udiv(columns, widest)) as strips:
-            sum_strip(builder.mul(strips.index, widest), widest.constant)
-        for width in others:  # one for each binary digit of what is left
-            with builder.if_then(cgutils.is_not_null(builder, builder.and_(columns, width))):
-                sum_strip(builder.and_(columns, columns.type(-2 * width.constant)), width.constant)
-
-    is_ordered = all(array == types.none or array.layout == "C" for array in (out, start, rows))
-    return (signature, generate) if is_ordered else None
+    for group in range(terms // 4):
+        # An unsigned index needs no check for a negative one.
+        first, second = np.uint64(4 * group), np.uint64(4 * group + 1)
+        third, fourth = np.uint64(4 * group + 2), np.uint64(4 * group + 3)
+        a, b, c, d = weights[first], weights[second], weights[third], weights[fourth]
+        if a != 0 or b != 0 or c != 0 or d != 0:  # most of a dead time's weights are 0
+            for j in range(columns):
+                total = out[j] + a * rows[first, j] + b * rows[second, j]
+                out[j] = total + c * rows[third, j] + d * rows[fourth, j]
+    for k in range(np.uint64(terms - terms % 4), np.uint64(terms)):
+        weight = weights[k]
+        if weight != 0:
+            for j in range(columns):
+                out[j] += weight * rows[k, j]
 
 
-def _repeated(builder: Any, value: Any, width: int) -> Any:
-    """A vector that holds `value` in each place."""
-    empty, place = ir.VectorType(value.type, width)(None), ir.IntType(32)
-    first = builder.insert_element(empty, value, place(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(place, width)(None))
+@merged
+def add_short_rows(out: Floats, weights: Floats, rows: Floats, terms: int, columns: int) -> None:
+    """The same for a multiple of four columns, whose sums stay in registers."""
+    for group in range(columns // 4):
+        first, second = np.uint64(4 * group), np.uint64(4 * group + 1)
+        third, fourth = np.uint64(4 * group + 2), np.uint64(4 * group + 3)
+        a, b, c, d = out[first], out[second], out[third], out[fourth]
+        for k in range(terms):
+            a += weights[k] * rows[k, first]
+            b += weights[k] * rows[k, second]
+            c += weights[k] * rows[k, third]
+            d += weights[k] * rows[k, fourth]
+        out[first], out[second], out[third], out[fourth] = a, b, c, d
 
 
-@internal
-def product(out: Floats, left: Floats, right: Floats, rows: int, terms: int, columns: int) -> None:
-    """out = left @ right."""
-    for i in range(rows):
-        combine(out[i], None, left[i], right, terms, columns)
+@merged
+def combine(out: Floats, weights: Floats, rows: Floats, terms: int, columns: int) -> None:
+    """out[:columns] = weights[:terms] @ rows[:terms, :columns]."""
+    for j in range(columns):
+        out[j] = 0.0
+    add_rows(out, weights, rows, terms, columns)
 
 
-@internal
+@entry
 def add_product(
     out: Floats, left: Floats, right: Floats, rows: int, terms: int, columns: int
 ) -> None:
     """out += left @ right."""
     for i in range(rows):
-        combine(out[i], out[i], left[i], right, terms, columns)
+        add_rows(out[i], left[i], right, terms, columns)
 
 
-@internal
+@entry
+def product(out: Floats, left: Floats, right: Floats, rows: int, terms: int, columns: int) -> None:
+    """out = left @ right."""
+    for i in range(rows):
+        combine(out[i], left[i], right, terms, columns)
+
+
+@entry
 def add_symmetric_product(out: Floats, left: Floats, right: Floats, size: int, terms: int) -> None:
     """Add left @ right, known to be symmetric, to a symmetric `out`, which stays exactly so."""
+    out, left, right = borrowed(out), borrowed(left), borrowed(right)
     for first in range(0, size, 8):  # each block of rows, as far as the diagonal
         last = min(first + 8, size)
         add_product(out[first:], left[first:], right, last - first, terms, last)

@@ -15,11 +15,12 @@ from controltune.mpc._kernel.condense import prepare
 from controltune.mpc._kernel.law import clip, steps_within_law
 from controltune.mpc._kernel.layout import Layout, set_state_limits
 from controltune.mpc._kernel.matrices import flushed, repeats
+from controltune.mpc._kernel.products import ONE
 from controltune.mpc._kernel.step import search
 from controltune.mpc._kernel.transitions import Transition, advance, set_law, set_move, set_plant
 from controltune.mpc._kernel.workspace import HAS_LAW, LOWER, UPPER, Workspace
 from controltune.numerics.arrays import Integers
-from controltune.numerics.compilation import entry, inlined, internal, merged
+from controltune.numerics.compilation import borrowed, entry, inlined, merged
 from controltune.performance.status import DIVERGED, DOUBTFUL, NO_CONTROLLER, SOLVED
 from oocopula.toolkit.checks import Floats
 
@@ -75,6 +76,7 @@ def run_loops(
 
     To go on, write that step's status and move into the batch, and pass the same run and step.
     """
+    workspace = borrowed(workspace)
     prepared, states, measured = False, layout.states, batch.noise.shape[2]
     for run in range(first, len(batch.signals)):
         if run > first or step < 0:
@@ -105,8 +107,10 @@ def _follow(
 ) -> int:
     """Step one loop on from step `given`, whose move is known. Returns where it stopped."""
     n, m = layout.states, layout.inputs
-    signals, noise = batch.signals[run], batch.noise[run % len(batch.noise)]
-    limits, path, constant = workspace.program.limits, batch.path, transition.constant
+    signals, noise = borrowed(batch.signals)[run], borrowed(batch.noise)[run % len(batch.noise)]
+    limits, path, move = workspace.program.limits, borrowed(batch.path), borrowed(batch.move)
+    transition = borrowed(transition)
+    constant = transition.constant
     k, steps = max(given, 0), len(signals) - 1
     ahead = 0  # for how many steps to follow the law, or 0 to search
     while k < steps and batch.status[run] == SOLVED:
@@ -123,14 +127,14 @@ def _follow(
             k, ahead = k + held, min(2 * ahead, MOST_AHEAD) if held == stretch else 0
         else:
             if k > given:
-                _observe(path, signals[k:], noise[k:], n + m, 1)
+                _observe(path, signals[k:], noise[k:], n + m, ONE)
                 for j in range(n + m):
                     workspace.parameters[j] = path[j, 0]
-                batch.status[run] = search(workspace, batch.move)
+                batch.status[run] = search(workspace, move)
                 if batch.status[run] != SOLVED:
                     break
-            set_move(transition, batch.move)
-            advance(transition.open, constant, signals, noise, n, m, batch.delay, k, 1)
+            set_move(transition, move)
+            advance(transition.open, constant, signals, noise, n, m, batch.delay, k, ONE)
             k += 1
             if workspace.active.counters[HAS_LAW]:
                 set_law(transition, workspace.move_law, noise.shape[1])
@@ -140,7 +144,7 @@ def _follow(
     return k
 
 
-@internal
+@entry
 def _observe(path: Floats, signals: Floats, noise: Floats, parameters: int, steps: int) -> None:
     """The controller's parameters at the first `steps`, a column for each."""
     for j in range(parameters):
@@ -151,7 +155,7 @@ def _observe(path: Floats, signals: Floats, noise: Floats, parameters: int, step
             path[j, k] += noise[k, j]
 
 
-@internal
+@entry
 def _conclude(signals: Floats, states: int, stop: int, status: int) -> int:
     """Blank the steps that were not taken, and decide whether the run diverged.
 
@@ -167,7 +171,7 @@ def _conclude(signals: Floats, states: int, stop: int, status: int) -> int:
     return DIVERGED if _outgrows(signals, states, stop, early, growth) else status
 
 
-@internal
+@entry
 def _outgrows(signals: Floats, states: int, step: int, early: int, growth: float) -> bool:
     """Whether the state at `step` is over `growth` times as large as any up to step `early`."""
     size = _largest(signals[step, :states])

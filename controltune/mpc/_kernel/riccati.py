@@ -9,7 +9,7 @@ from controltune.mpc._kernel.matrices import copy, inverse_root, invert, repeats
 from controltune.mpc._kernel.products import add_product, add_symmetric_product, product
 from controltune.mpc._kernel.workspace import COST_TO_GO, work_matrices
 from controltune.numerics.arrays import Integers
-from controltune.numerics.compilation import entry, internal, merged
+from controltune.numerics.compilation import entry, merged
 from oocopula.toolkit.checks import Floats
 
 # Each doubling squares the closed-loop matrix; 40 of them tell a pole at 1 - 1e-10 from one at 1.
@@ -78,7 +78,7 @@ def reproduces(stepped: Floats, P: Floats, size: int) -> bool:
     return same
 
 
-@internal
+@entry
 def _solve_by_doubling(
     A: Floats, B: Floats, Q: Floats, R: Floats, P: Floats, work: Floats, pivots: Integers
 ) -> bool:
@@ -120,7 +120,7 @@ def _solve_by_doubling(
     return False
 
 
-@internal
+@entry
 def step_back(
     A: Floats,
     B: Floats,

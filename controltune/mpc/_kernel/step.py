@@ -7,17 +7,15 @@ import numpy as np
 from controltune.mpc._kernel.active_set import clear, solve_program
 from controltune.mpc._kernel.law import build_law, clip, law_holds
 from controltune.mpc._kernel.layout import Layout
-from controltune.mpc._kernel.products import combine
 from controltune.mpc._kernel.workspace import (
     HAS_LAW,
     HELD,
     LOWER,
     SOLUTION,
     UPPER,
-    ActiveSet,
     Workspace,
 )
-from controltune.numerics.compilation import entry, internal, merged
+from controltune.numerics.compilation import borrowed, entry, merged
 from controltune.performance.status import DIVERGED, SOLVED
 from oocopula.toolkit.checks import Floats
 
@@ -62,52 +60,58 @@ def solve_step(
     -------
     int
     """
-    limits, active = workspace.program.limits, workspace.active
+    workspace = borrowed(workspace)
+    stage_rows = layout.stage_rows
     for i in range(len(u_min)):
-        _set_limit(layout, limits, active, LOWER, i, u_min[i])
-        _set_limit(layout, limits, active, UPPER, i, u_max[i])
+        set_limit(workspace, stage_rows, LOWER, i, u_min[i])
+        set_limit(workspace, stage_rows, UPPER, i, u_max[i])
     for i in range(len(f)):
-        _set_limit(layout, limits, active, UPPER, layout.stage_rows - len(f) + i, f[i])
-    return next_move(layout, workspace, x, previous, move)
+        set_limit(workspace, stage_rows, UPPER, stage_rows - len(f) + i, f[i])
+    return SOLVED if move_by_law(workspace, x, previous, move) else search(workspace, move)
 
 
 @merged
-def _set_limit(
-    layout: Layout, limits: Floats, active: ActiveSet, which: int, row: int, bound: float
-) -> None:
-    """Set one row's bound at every stage."""
+def set_limit(workspace: Workspace, stage_rows: int, which: int, row: int, bound: float) -> None:
+    """Set one row's LOWER or UPPER bound at every stage."""
+    limits, active = workspace.program.limits, workspace.active
     if limits[which, row] != bound:
-        for stage in range(layout.horizon):
-            limits[which, np.uint64(row + stage * layout.stage_rows)] = bound
+        for stage in range(len(workspace.gains)):
+            limits[which, np.uint64(row + stage * stage_rows)] = bound
         active.counters[HELD] = active.counters[HAS_LAW] = 0
         if not np.isfinite(bound):
             clear(active)
 
 
 @merged
-def next_move(
-    layout: Layout, workspace: Workspace, x: Floats, previous: Floats, move: Floats
-) -> int:
-    """`solve_step` with the bounds as they stand."""
-    n, m = layout.states, layout.inputs
+def move_by_law(workspace: Workspace, x: Floats, previous: Floats, move: Floats) -> bool:
+    """Set the workspace's parameters, and `follow_law`."""
     parameters = workspace.parameters
-    for j in range(n):
+    for j in range(len(x)):
         parameters[j] = x[j]
-    for j in range(m):
-        parameters[n + j] = previous[j]
+    for j in range(len(previous)):
+        parameters[len(x) + j] = previous[j]
+    return follow_law(workspace, move)
+
+
+@merged
+def follow_law(workspace: Workspace, move: Floats) -> bool:
+    """Write the move at the workspace's parameters, if it has a law that holds there."""
+    parameters, gains, limits = workspace.parameters, workspace.move_law, workspace.program.limits
     has_law, values = workspace.active.counters[HAS_LAW], workspace.values[SOLUTION]
-    if has_law and law_holds(workspace.law, parameters, values):
-        gains, limits = workspace.move_law, workspace.program.limits
-        combine(values, gains[n + m], parameters, gains, n + m, m)
-        for i in range(m):
-            move[i] = clip(values[i], limits[LOWER, i], limits[UPPER, i])
-        return SOLVED
-    return search(workspace, move)
+    if not (has_law and law_holds(workspace.law, parameters, values)):
+        return False
+    for i in range(len(move)):
+        total = gains[len(parameters), i]
+        for j in range(len(parameters)):
+            total += parameters[j] * gains[j, i]
+        move[i] = clip(total, limits[LOWER, i], limits[UPPER, i])
+    return True
 
 
-@internal
+@entry
 def search(workspace: Workspace, move: Floats) -> int:
     """Solve for the move at the workspace's parameters, without a law."""
+    workspace, move = borrowed(workspace), borrowed(move)
     program, active, parameters = workspace.program, workspace.active, workspace.parameters
     for parameter in parameters:
         if not abs(parameter) < 1e150:

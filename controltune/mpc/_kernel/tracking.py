@@ -1,251 +1,304 @@
-"""The tracking MPC's filter and step, and its closed loop with a plant that has dead times."""
+"""One sample of the tracking MPC, from the readings to the command, in the plant's units.
+
+It knows nothing of the plant, so a compiled loop around any plant takes its samples as
+
+    if not step_by_law(observer, workspace, y, setpoints, loads, applied, u):
+        status = solve(observer, workspace, target)
+        # If it is DOUBTFUL, leave the loop for `ask_daqp(workspace, observer.move)`.
+        commit(observer, u)
+
+Such a loop is several times faster if it has `borrowed` the observer and both workspaces.
+"""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from controltune.mpc._kernel.active_set import clear
 from controltune.mpc._kernel.condense import prepare
+from controltune.mpc._kernel.law import clip
 from controltune.mpc._kernel.layout import Layout, set_state_limits
-from controltune.mpc._kernel.matrices import dot, flushed
-from controltune.mpc._kernel.step import next_move
-from controltune.mpc._kernel.workspace import HARD_ON_STATE, Workspace
+from controltune.mpc._kernel.matrices import copy, dot, flushed
+from controltune.mpc._kernel.sparse import Sparse, add_sparse
+from controltune.mpc._kernel.step import follow_law, search, set_limit
+from controltune.mpc._kernel.workspace import HAS_LAW, LOWER, SOLUTION, UPPER, Workspace
 from controltune.numerics.arrays import Integers
-from controltune.numerics.compilation import entry, merged
-from controltune.performance.status import DIVERGED, DOUBTFUL, NO_CONTROLLER, SOLVED
+from controltune.numerics.compilation import inlined, merged
+from controltune.performance.status import SOLVED
 from oocopula.toolkit.checks import Floats
 
-# An error this many times an output's usual size is a runaway, if a step is doubtful and always.
-_DOUBTFUL_RUNAWAY, _RUNAWAY = 100.0, 1e6
+# Rows of `Observer.readings`, whose columns are the outputs, the measured loads and the inputs:
+# the working point; the least surprise that is wild; and the last surprise.
+ORIGIN, GATE, SURPRISE = range(3)
+# Rows of `Observer.inputs`.
+LEAST, MOST, SLEW = range(3)
+# A surprise must also be this many times the size of its signal to be wild.
+WILD_FACTOR = 10.0
+
+
+class TrackingGains(NamedTuple):
+    """What tuning decides, for a stack of controllers."""
+
+    Q: Floats  # the weight on the state
+    R: Floats  # on the move
+    P: Floats  # on the last predicted state
+    L: Floats  # the filter's gain
+    # For each row of M: its lower bound, its upper bound, its softness (1 / penalty, or 0 if it is
+    # hard), and inf, as it applies over the whole horizon.
+    limits: Floats
+    horizon: Floats
+    gates: Floats  # the row GATE of `Observer.readings`
+    # The rows of M come to rest at steady @ s + effect @ v, if the state is moved by v @ shift to
+    # aim there. That costs |v|^2. There are no rows if the limits cannot change where to aim.
+    steady: Floats
+    effect: Floats
+    shift: Floats
 
 
 class Observer(NamedTuple):
-    """A `TrackingForm`'s matrices, and what the controller carries from one step to the next."""
+    """A controller's matrices, and what it carries from one sample to the next."""
 
+    A: Sparse
+    B: Sparse
+    C: Sparse
+    S: Sparse
+    L: Floats
+    steady: Floats
+    shift: Floats
+    limits: Floats
+    spare: int  # how many of the last rows of M are the spare inputs
+    inputs: Floats  # their limits, in the plant's units
+    readings: Floats
+    missing: Integers  # for how many samples in a row each reading has been
+    state: Floats  # the estimate, as if the set point were the working point
+    loads: Floats  # as last measured, or NaN if the next measurement is to be taken as at rest
+    move: Floats
+    following: Floats  # zeros, in which to sum the next state
+    setpoints: Floats  # as deviations, sample by sample
+
+
+class Controller(NamedTuple):
+    """The memory of one tracking MPC. It solves for its `target`, and then for its move."""
+
+    observer: Observer
+    layout: Layout
+    workspace: Workspace
+    target_layout: Layout
+    target: Workspace
     A: Floats
     B: Floats
-    S: Floats
-    # The entries of [A B] that are not zero, which are few when there is dead time.
-    rows: NDArray[np.uint64]
-    columns: NDArray[np.uint64]
-    entries: Floats
-    state: Floats  # the estimate, then the move
-    following: Floats
-    setpoint: Floats
-    innovation: Floats
-    no_move: Floats
+    target_matrices: Floats  # the identity and zeros, of a size for each row of M
+    target_weight: Floats  # the identity, of a size for each input
 
 
-def make_observer(A: Floats, B: Floats, S: Floats) -> Observer:
-    """An observer at rest."""
-    joined, (states, inputs), outputs = np.hstack([A, B]), B.shape, S.shape[1]
-    rows, columns = (places.astype(np.uint64) for places in np.nonzero(joined))
-    memory = (np.zeros(size) for size in (states + inputs, states, outputs, outputs, inputs))
-    return Observer(A, B, S, rows, columns, joined[rows, columns], *memory)
-
-
-@entry
-def prepare_tracking(
-    layout: Layout,
-    workspace: Workspace,
-    A: Floats,
-    B: Floats,
-    Q: Floats,
-    R: Floats,
-    P: Floats,
-    limits: Floats,
-) -> bool:
-    """`prepare`, with these limits on the rows of M."""
+@inlined
+def take_gains(controller: Controller, gains: TrackingGains, which: int) -> bool:
+    """Become one of a stack of controllers. Returns False if it is no controller."""
+    observer, layout, workspace, target_layout, target, A, B, matrices, weight = controller
+    L, limits, states, inputs = gains.L[which], gains.limits[which], len(A), len(weight)
+    copy(observer.L, L, states, L.shape[1])
+    copy(observer.limits, limits, len(limits), limits.shape[1])
+    for j in range(gains.gates.shape[1]):
+        observer.readings[GATE, j] = gains.gates[which, j]
     set_state_limits(layout, limits)
-    prepared = prepare(layout, workspace, A, B, Q, R, P)
     # The only hard rows of M are the input's own bounds, which holding the input always meets.
-    for row in range(len(layout.lower)):
-        workspace.program.limits[HARD_ON_STATE, row] = 0.0
-    return prepared
+    for row in range(len(layout.hard_on_state)):
+        layout.hard_on_state[row] = 0.0
+    prepared = prepare(layout, workspace, A, B, gains.Q[which], gains.R[which], gains.P[which])
+    if len(observer.steady):
+        copy(observer.steady, gains.steady[which], len(limits), states)
+        copy(observer.shift, gains.shift[which], inputs, states)
+        # It is an MPC of one stage, whose state is the rows of M at rest and whose input is v.
+        set_state_limits(target_layout, limits)
+        identity, zeros, effect = matrices[0], matrices[1], gains.effect[which]
+        prepared &= prepare(target_layout, target, identity, effect, zeros, weight, zeros)
+    return prepared and np.isfinite(L[0, 0])
+
+
+@inlined
+def restart(
+    observer: Observer, workspace: Workspace, target: Workspace, state: Floats, loads: Floats
+) -> None:
+    """Forget the past, and go on from this state and these measured loads."""
+    clear(workspace.active)
+    clear(target.active)
+    for j in range(len(state)):
+        observer.state[j] = state[j]
+    for j in range(len(loads)):
+        observer.loads[j] = loads[j]
+    for j in range(len(observer.missing)):
+        observer.missing[j] = 0
 
 
 @merged
-def decide(
-    layout: Layout, workspace: Workspace, observer: Observer, L: Floats, y: Floats, setpoint: Floats
-) -> int:
-    """Correct the estimate by the measured `y`, and solve for the move. Returns a `Status`."""
-    state, states, outputs = observer.state, len(observer.following), len(y)
-    targets = states - len(observer.no_move) - outputs
-    for i in range(outputs):
-        observer.innovation[i] = y[i] - state[targets - outputs + i] - state[targets + i]
-    for i in range(outputs):
-        innovation, change = observer.innovation[i], setpoint[i] - observer.setpoint[i]
-        for j in range(targets + outputs):
-            state[j] += L[j, i] * innovation
-        if change != 0:
-            observer.setpoint[i] = setpoint[i]
-            for j in range(targets + outputs):
-                state[j] += observer.S[j, i] * change
-    return next_move(layout, workspace, state[:states], observer.no_move, state[states:])
-
-
-@merged
-def commit(observer: Observer, limits: Floats, u: Floats) -> None:
-    """Write the input that the move gives into `u`, and predict the next state."""
-    state, following, states = observer.state, observer.following, len(observer.following)
-    last = states - len(u)
-    for i in range(len(u)):
-        u[i] = min(max(state[last + i] + state[states + i], limits[i, 0]), limits[i, 1])
-        state[states + i] = u[i] - state[last + i]
-    for j in range(states):
-        following[j] = 0.0
-    for k in range(len(observer.entries)):
-        following[observer.rows[k]] += observer.entries[k] * state[observer.columns[k]]
-    for j in range(last):
-        state[j] = flushed(following[j])
-    for i in range(len(u)):
-        state[last + i] = u[i]
-
-
-@entry
-def step(
-    layout: Layout,
-    workspace: Workspace,
+def step_by_law(
     observer: Observer,
-    L: Floats,
-    limits: Floats,
+    workspace: Workspace,
     y: Floats,
-    setpoint: Floats,
+    setpoints: Floats,
+    loads: Floats,
+    applied: Floats,
     u: Floats,
-    decided: bool,
-) -> int:
-    """One whole step. After a DOUBTFUL one, put DAQP's move in the filter and pass `decided`."""
-    status = SOLVED if decided else decide(layout, workspace, observer, L, y, setpoint)
-    if status == SOLVED:
-        commit(observer, limits, u)
+) -> bool:
+    """Take in the readings and, if no search is needed, `commit` to a move.
+
+    `setpoints` has a row for now and any for later, of which the last is held. `applied` is empty
+    if the last command was.
+    """
+    _take_setpoints(observer, setpoints)
+    if len(applied):
+        _take_applied(observer, applied)
+    _take_loads(observer, loads)
+    _compare_outputs(observer, y)
+    _pose(observer, workspace.parameters)
+    if _can_rest(observer.steady, observer.limits, workspace.parameters) and follow_law(
+        workspace, observer.move
+    ):
+        commit(observer, u)
+        return True
+    return False
+
+
+@inlined
+def solve(observer: Observer, workspace: Workspace, target: Workspace) -> int:
+    """Search for the move that `step_by_law` did not find, and return a `Status`."""
+    move, parameters, retargeted = observer.move, workspace.parameters, False
+    if not _can_rest(observer.steady, observer.limits, parameters):
+        for i in range(len(observer.steady)):
+            target.parameters[i] = dot(observer.steady[i], parameters, len(observer.state))
+        # If no rest lies within the limits, the controller aims as if there were none.
+        retargeted = search(target, move) == SOLVED
+    _retarget(observer, workspace, target, retargeted)
+    status = search(workspace, move)
+    if retargeted and observer.spare:
+        workspace.active.counters[HAS_LAW] = 0  # it holds only while they are being led
     return status
 
 
-class Controllers(NamedTuple):
-    """The stacks of `TrackingGains`, and which of them to run."""
-
-    Q: Floats
-    R: Floats
-    P: Floats
-    L: Floats
-    limits: Floats
-    chosen: Integers
-
-
-class Trials(NamedTuple):
-    """A stack of `SampledPlants`, and the signals that each one meets."""
-
-    A: Floats
-    B: Floats
-    C: Floats
-    source: Integers
-    lag: Integers
-    bias: Floats
-    setpoint: Floats
-    load: Floats
-    input_load: Floats
-    noise: Floats
-    output_scale: Floats
-
-
-class Records(NamedTuple):
-    """Each run's signals. Run r is controller r // trials on trial r % trials."""
-
-    x: Floats
-    u: Floats
-    y: Floats  # (runs, outputs, samples)
-    status: Integers
-    measured: Floats
-    taps: Floats
-
-
-@entry
-def run_loops(
-    layout: Layout,
-    workspace: Workspace,
-    observer: Observer,
-    controllers: Controllers,
-    trials: Trials,
-    records: Records,
-    first: int,
-    given: int,
-) -> tuple[int, int, int]:
-    """Run the loops from the `first` on, and return (loop, run, step) at the first doubtful step.
-
-    To go on, write that step's status and move, and pass the same loop and step. At the end, the
-    run returned is -1.
-    """
-    count, prepared = len(trials.A), given >= 0
-    for loop in range(first, len(controllers.chosen) * count):
-        which, trial = controllers.chosen[loop // count], loop % count
-        run = which * count + trial
-        L, limits = controllers.L[which], controllers.limits[which]
-        if loop > first or given < 0:
-            given = -1
-            if trial == 0:
-                Q, R, P = controllers.Q[which], controllers.R[which], controllers.P[which]
-                prepared = prepare_tracking(
-                    layout, workspace, observer.A, observer.B, Q, R, P, limits
-                )
-                prepared &= np.isfinite(L[0, 0])
-            clear(workspace.active)
-            for memory in (observer.state, observer.setpoint, records.x[run, 0]):
-                for i in range(len(memory)):
-                    memory[i] = 0.0
-            records.status[run] = SOLVED if prepared else NO_CONTROLLER
-        stop = _follow(layout, workspace, observer, L, limits, trials, trial, records, run, given)
-        if records.status[run] == DOUBTFUL:
-            return loop, run, stop
-        for k in range(stop, records.u.shape[1]):
-            for signal in (records.x[run, k + 1], records.u[run, k]):
-                for i in range(len(signal)):
-                    signal[i] = np.nan
-            for i in range(records.y.shape[1]):
-                records.y[run, i, k + 1] = np.nan
-    return 0, -1, 0
+@merged
+def commit(observer: Observer, u: Floats) -> None:
+    """Write the input that the move gives into `u`, and predict the next state."""
+    state, move, following = observer.state, observer.move, observer.following
+    last, first = len(state) - len(u), len(observer.missing) - len(u)
+    for i in range(len(u)):
+        origin, least, most = (
+            observer.readings[ORIGIN, first + i],
+            observer.inputs[LEAST, i],
+            observer.inputs[MOST, i],
+        )
+        u[i] = clip(origin + (state[last + i] + move[i]), least, most)
+        move[i] = u[i] - origin - state[last + i]
+    add_sparse(following, observer.A, state)
+    add_sparse(following, observer.B, move)
+    for j in range(len(state)):
+        state[j], following[j] = flushed(following[j]), 0.0
 
 
 @merged
-def _follow(
-    layout: Layout,
-    workspace: Workspace,
-    observer: Observer,
-    L: Floats,
-    limits: Floats,
-    trials: Trials,
-    trial: int,
-    records: Records,
-    run: int,
-    given: int,
-) -> int:
-    """Step one loop on from step `given`, whose move is known. Returns where it stopped."""
-    A, B, C, bias = trials.A[trial], trials.B[trial], trials.C[trial], trials.bias[trial]
-    source, lag, setpoint = trials.source[trial], trials.lag[trial], trials.setpoint[trial]
-    load, input_load, noise = trials.load[trial], trials.input_load[trial], trials.noise[trial]
-    x, u, y, taps = records.x[run], records.u[run], records.y[run], records.taps
-    order, steps = len(A), len(u)
-    for k in range(max(given, 0), steps + 1):
-        error = 0.0
-        for i in range(len(y)):
-            y[i, k] = dot(C[i], x[k], order) + load[k, i]
-            records.measured[i] = y[i, k] + noise[k, i]
-            error += abs(y[i, k] - setpoint[k, i]) / trials.output_scale[i]
-        if k == steps or records.status[run] != SOLVED:
-            return k
-        if k > given:
-            status = decide(layout, workspace, observer, L, records.measured, setpoint[k])
-            if not error < (_DOUBTFUL_RUNAWAY if status == DOUBTFUL else _RUNAWAY):
-                status = DIVERGED
-            if status != SOLVED:
-                records.status[run] = status
-                return k
-        commit(observer, limits, u[k])
-        for tap in range(len(taps)):
-            then, j = k - lag[tap], source[tap]
-            taps[tap] = u[then, j] + input_load[then, j] + bias[j] if then >= 0 else 0.0
-        for i in range(order):
-            x[k + 1, i] = flushed(dot(A[i], x[k], order) + dot(B[i], taps, len(taps)))
-    return steps
+def _surprise(
+    readings: Floats, missing: Integers, j: int, value: float, expected: float, size: float
+) -> float:
+    """How far reading `j` is from the deviation expected, or 0 if it is missing or wild.
+
+    The gate widens for as long as the reading is missing, so a real jump is soon believed.
+    """
+    surprise = value - readings[ORIGIN, j] - expected
+    size = size if size > abs(expected) else abs(expected)
+    if abs(surprise) <= (readings[GATE, j] + WILD_FACTOR * size) * (1.0 + missing[j]) ** 2:
+        missing[j] = 0
+        return surprise
+    missing[j] += 1
+    return 0.0
+
+
+@inlined
+def _take_setpoints(observer: Observer, setpoints: Floats) -> None:
+    origin, outputs, place, row = observer.readings[ORIGIN], observer.L.shape[1], 0, 0
+    while place < len(observer.setpoints):
+        for i in range(outputs):
+            observer.setpoints[place + i] = setpoints[row, i] - origin[i]
+        place, row = place + outputs, min(row + 1, len(setpoints) - 1)
+
+
+@inlined
+def _take_applied(observer: Observer, applied: Floats) -> None:
+    """Mend the last prediction, which took the command to be applied."""
+    state, readings, missing = observer.state, observer.readings, observer.missing
+    last, first = len(state) - len(applied), len(missing) - len(applied)
+    for i in range(len(applied)):
+        observer.move[i] = _surprise(readings, missing, first + i, applied[i], state[last + i], 0.0)
+    add_sparse(state, observer.B, observer.move)
+
+
+@inlined
+def _compare_outputs(observer: Observer, y: Floats) -> None:
+    state, readings, surprises = observer.state, observer.readings, observer.readings[SURPRISE]
+    for i in range(len(y)):
+        surprises[i] = 0.0
+    add_sparse(surprises, observer.C, state)  # for now, what is expected
+    for i in range(len(y)):
+        size = abs(observer.setpoints[i])
+        surprises[i] = _surprise(readings, observer.missing, i, y[i], surprises[i], size)
+
+
+@inlined
+def _take_loads(observer: Observer, loads: Floats) -> None:
+    """The state starts with their changes."""
+    readings, known = observer.readings, observer.loads
+    for i in range(len(loads)):
+        j, is_first = observer.L.shape[1] + i, np.isnan(known[i])
+        last = 0.0 if is_first else known[i]
+        change = _surprise(readings, observer.missing, j, loads[i], last, 0.0)
+        if observer.missing[j] == 0:
+            observer.state[i], known[i] = 0.0 if is_first else change, last + change
+
+
+@inlined
+def _pose(observer: Observer, parameters: Floats) -> None:
+    """Correct the estimate by the surprises, and set it beside the set points for the MPC."""
+    state, limits, inputs = observer.state, observer.limits, len(observer.move)
+    for j in range(len(state)):
+        correction = dot(observer.L[j], observer.readings[SURPRISE], observer.L.shape[1])
+        parameters[j] = state[j] = state[j] + correction
+    add_sparse(parameters, observer.S, observer.setpoints)
+    # An input that is beyond its limits is taken to be near enough to slew back within them.
+    for i in range(inputs):
+        j, near = len(state) - inputs + i, observer.inputs[SLEW, i] / 2
+        parameters[j] = clip(state[j], limits[i, 0] - near, limits[i, 1] + near)
+
+
+@merged
+def _can_rest(steady: Floats, limits: Floats, parameters: Floats) -> bool:
+    """Whether the rest that the set points ask for lies within the limits."""
+    within = True
+    for i in range(len(steady)):
+        value = dot(steady[i], parameters, steady.shape[1])
+        within &= (value >= limits[i, 0]) & (value <= limits[i, 1])
+    return within
+
+
+@inlined
+def _retarget(observer: Observer, workspace: Workspace, target: Workspace, found: bool) -> None:
+    """Aim at the best rest within the limits, if one was `found`.
+
+    An output is forgiven what that rest passes its limits by. The spare inputs are led there by a
+    soft limit, or the MPC would leave the work to a saturated input beyond its horizon for ever.
+    """
+    v, parameters, states = observer.move, workspace.parameters, len(observer.state)
+    inputs, rows = len(v), len(observer.steady)
+    for i in range(inputs if found else 0):
+        for j in range(states):
+            parameters[j] += v[i] * observer.shift[i, j]
+    for row in range(inputs, rows):
+        is_spare, change = row >= rows - observer.spare, 0.0
+        if found:
+            for i in range(inputs):
+                change += v[i] * target.program.forced[i, inputs + row]
+            allowed = 0.0 if is_spare else target.values[SOLUTION, inputs + row]
+            parameters[states - inputs - rows + row] = target.parameters[row] + change - allowed
+        if is_spare:
+            stage_rows, place = inputs + rows, inputs + row
+            set_limit(workspace, stage_rows, LOWER, place, 0.0 if change > 0 else -np.inf)
+            set_limit(workspace, stage_rows, UPPER, place, 0.0 if change < 0 else np.inf)

@@ -9,10 +9,13 @@ import math
 from typing import NamedTuple
 
 from controltune.mpc._kernel.matrices import copy, fill_zeros, transpose
-from controltune.mpc._kernel.products import add_product, combine
+from controltune.mpc._kernel.products import add_product, add_rows, add_short_rows
 from controltune.mpc._kernel.workspace import aligned
-from controltune.numerics.compilation import internal, merged
+from controltune.numerics.compilation import entry, merged
 from oocopula.toolkit.checks import Floats
+
+# Rows up to this long are quicker to sum in registers than in a vectorised loop.
+_SHORT = 8
 
 
 class Transition(NamedTuple):
@@ -31,7 +34,7 @@ def make_transition(states: int, inputs: int) -> Transition:
     return Transition(*(aligned(*shape) for shape in shapes))
 
 
-@internal
+@entry
 def set_plant(
     transition: Transition, A: Floats, B: Floats, disturbance: Floats, measured: int, delay: int
 ) -> None:
@@ -54,10 +57,14 @@ def set_plant(
 @merged
 def set_move(transition: Transition, move: Floats) -> None:
     effect, inputs = transition.effect, len(move)
-    combine(transition.constant, effect[inputs], move, effect, inputs, effect.shape[1])
+    for j in range(effect.shape[1]):
+        total = effect[inputs, j]
+        for i in range(inputs):
+            total += move[i] * effect[i, j]
+        transition.constant[j] = total
 
 
-@internal
+@entry
 def set_law(transition: Transition, move_law: Floats, measured: int) -> None:
     closed, effect, parameters = transition.closed, transition.effect, len(move_law) - 1
     inputs, width = move_law.shape[1], closed.shape[1]
@@ -66,7 +73,7 @@ def set_law(transition: Transition, move_law: Floats, measured: int) -> None:
     add_product(closed[parameters:], move_law, effect, measured, inputs, width)
 
 
-@internal
+@entry
 def advance(
     gains: Floats,
     constant: Floats,
@@ -81,12 +88,15 @@ def advance(
     """Take `count` steps from step `first`, writing the signals that follow each."""
     parameters, width = states + inputs, len(constant)
     for step in range(first, first + count):
-        following, start = signals[step + 1], constant
+        following = signals[step + 1]
+        for j in range(width):
+            following[j] = constant[j]
         if len(noise):
-            combine(following, start, noise[step], gains[parameters:], noise.shape[1], width)
-            start = following
+            add_short_rows(following, noise[step], gains[parameters:], noise.shape[1], width)
         if delay > 1:
             arriving = signals[max(step + 1 - delay, 0), states:]
-            combine(following, start, arriving, gains[parameters + states :], inputs, width)
-            start = following
-        combine(following, start, signals[step], gains, parameters, width)
+            add_short_rows(following, arriving, gains[parameters + states :], inputs, width)
+        if width > _SHORT:
+            add_rows(following, signals[step], gains, parameters, width)
+        else:
+            add_short_rows(following, signals[step], gains, parameters, width)
