@@ -116,7 +116,7 @@ class Features:
         t, error = response.t, response.error[:, output]
         hold_band = 0.0 if self.hold_band is None else self.hold_band[output]
         if response.reference is not None and "events" in response.details:
-            reference = response.reference[:, output]
+            reference = _from_start(response)[:, output]
             return event_settlings(t, error, reference, response.events, self.band, hold_band)
         return [step_settling(t, error, error[0], self.final, self.band, hold_band)]
 
@@ -125,7 +125,7 @@ class Features:
         t, error = responses.t, responses.error.mT[:, chosen].mT
         hold_band = 0.0 if self.hold_band is None else np.array(self.hold_band)[chosen]
         if responses.reference is not None and "events" in responses.details:
-            reference = responses.reference.mT[:, chosen].mT
+            reference = _from_start(responses).mT[:, chosen].mT
             return event_features(t, error, reference, responses.events, self.band, hold_band)
         measured = step_features(t, error, final=self.final, band=self.band, hold_band=hold_band)
         if self.final == "last" and not self.allow_offset:
@@ -134,12 +134,21 @@ class Features:
         return measured
 
 
+def _from_start(responses: Response) -> Floats:
+    """The reference, less the outputs at which the plant was at rest before the run."""
+    assert responses.reference is not None
+    if "y0" not in responses.details:
+        return responses.reference
+    return responses.reference - responses.y0[..., None, :]
+
+
 def _by_cause(responses: Response, metric: str) -> Floats:
     """One of the `CAUSE_METRICS`, with a row for each run and a column for each output."""
-    loaded = np.zeros(responses.y.shape[:2], bool)
+    errors, loaded = np.abs(responses.error), np.zeros(responses.y.shape[:2], bool)
     if responses.reference is not None and "events" in responses.details:
-        loaded = after_loads(responses.reference, responses.events)
-    errors = np.abs(responses.error)
+        # An output with only limits is its own reference, whose changes are no events.
+        setpoints = responses.reference * errors.any(axis=1, keepdims=True)
+        loaded = after_loads(setpoints, responses.events)
     if metric == "load_iae":
         values = np.einsum("rk,rko->ro", loaded * sample_widths(responses.t), errors)
     else:

@@ -361,7 +361,9 @@ class Problem(ABC):
         required, measured = self.requirements, {}
         if "offset" in required:
             loops = self.linear_loops(controllers)
-            measured["offset"] = remaining_offset(loops, self.steps, self.output_scale)
+            # An output with only limits may keep an offset.
+            scale = np.where(self.tracked, self.output_scale, np.inf)
+            measured["offset"] = remaining_offset(loops, self.steps, scale)
         if "disk_margin" in required or "input_noise" in required:
             margins, gains = margins_and_noise(self.linear_loops(controllers), self.steps)
             # An unstable loop's gains are infinite, and count as the input's whole range.
@@ -429,11 +431,12 @@ class Problem(ABC):
         for features in filter(None, [self.index.features, self._limited]):
             for name in features.names if features.final != "last" else ():
                 metric, output = split_feature(name)
-                if metric in OUTPUT_METRICS and output is not None and not self.tracked[output]:
+                outputs = slice(None) if output is None else output
+                if metric in OUTPUT_METRICS and not np.any(self.tracked[outputs]):
                     raise ValueError(f"the index or a limit uses {name}, which has no set point")
                 if metric not in set(STEP_METRICS) - {"settling_time"}:
                     continue
-                if not np.any(self.output_steps if output is None else self.output_steps[output]):
+                if not np.any(self.output_steps[outputs]):
                     raise ValueError(
                         f"the index or a limit uses {name}, which is always 0 for an output that"
                         " makes no step; use peak_error, iae or settling_time"

@@ -41,13 +41,14 @@ _REGULATION: Tables = {
     "performance": (*_JUDGING, "final"),
 }
 _TRACKING: Tables = {
-    "model": (*_PLANT, "sample_time", *_LABELS),
-    "controller": ("horizon",),
+    "model": (*_PLANT, "sample_time", "measured", "y0", "u0", *_LABELS),
+    "controller": ("horizon", "preview", "u_target"),
     "constraints": ("u_min", "u_max", "slew", "y_min", "y_max", "soft"),
-    "task": ("setpoint", "steps", "duration", "load", "input_load", "noise"),
+    "task": ("setpoint", "steps", "duration", "load", "input_load", "measured_load", "noise"),
     "uncertainty": (*_VARIED, *_GAUSSIAN, "parameters", "plants"),
     "performance": _JUDGING,
 }
+_ONLY_TRACKING = {"setpoint", "set_point", "gain", "numerator", "y_min", "y_max"}
 
 
 def read_problem(
@@ -56,7 +57,7 @@ def read_problem(
     regulation: Callable[..., Any] | None,
     tracking: Callable[..., Any],
 ) -> Any:
-    """Call `tracking` with a file's arguments if it has a set point, and otherwise `regulation`.
+    """Call `tracking` with a file's arguments if it is of that kind, and otherwise `regulation`.
 
     `changes` replace the file's arguments. docs/problems.md gives the format.
     """
@@ -68,7 +69,7 @@ def read_problem(
         keys = {
             key.lower() for table in document.values() if isinstance(table, dict) for key in table
         }
-        if regulation is None or keys & {"setpoint", "set_point", "gain", "numerator"}:
+        if regulation is None or keys & _ONLY_TRACKING:
             return tracking(**_tracking(_tables(document, _TRACKING), path.parent) | dict(changes))
         return regulation(
             **_regulation(_tables(document, _REGULATION), path.parent) | dict(changes)
@@ -148,7 +149,6 @@ def _regulation(tables: dict[str, dict[str, Any]], folder: Path) -> dict[str, An
 
 def _tracking(tables: dict[str, dict[str, Any]], folder: Path) -> dict[str, Any]:
     _require(tables, "model", "sample_time")
-    _require(tables, "task", "setpoint")
     arguments = _arguments(tables, folder)
     model = {key: arguments.pop(key) for key in _PLANT if key in arguments}
     uncertainty = _uncertainty(

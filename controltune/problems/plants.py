@@ -178,8 +178,3 @@ def _channels(plant: Realisation) -> tuple[Any, Any]:
         denominator = plant.A[start, channel == tap]
         integrators[tap] = len(denominator) - len(np.trim_zeros(denominator, "b"))
     return channel, integrators
-
-
-def dead_samples(plants: SampledPlants) -> Floats:
-    """Each plant's longest dead time, in whole samples."""
-    return np.where(plants.B.any(axis=1), plants.lag, 0).max(axis=1)

@@ -158,7 +158,7 @@ class TuningProblem(Problem):
         self.state_limits = M, f
         if model.sample_time is None:
             options["time_unit"] = "steps"
-        self.labels = take_labels(options, len(starts), m, n)
+        self.labels = take_labels(options, len(starts), [False] * m, n)
         super().__init__(index, final, **options)
 
     @staticmethod
@@ -175,7 +175,7 @@ class TuningProblem(Problem):
         Returns
         -------
         TuningProblem or TrackingProblem
-            The second, if the file has a set point.
+            The second, if the file has a set point or limits on outputs.
         """
         return read_problem(path, changes, TuningProblem, TrackingProblem)
 

@@ -19,7 +19,7 @@ _STEP_KEYS = ("time", "value", "spread", "latest")
 
 
 class Signal:
-    """A signal with `width` channels, which is 0 before the run.
+    """A signal that is at `rest` before the run, until its first step, and if nothing is given.
 
     Parameters
     ----------
@@ -28,15 +28,17 @@ class Signal:
         A constant; a row for each sample; `{time: value}`; steps, each with a `time` and a `value`
         and perhaps a `spread` of the value and a `latest` time, between which it is drawn
         uniformly; or a function of a NumPy generator that returns one of those.
-    width, steps : int
+    rest : array
+        A value for each channel.
+    steps : int
     sample_time : float
     """
 
     def __init__(
-        self, name: str, given: SignalLike | None, width: int, steps: int, sample_time: float
+        self, name: str, given: SignalLike | None, rest: Floats, steps: int, sample_time: float
     ) -> None:
-        self.name, self.given = name, 0.0 if given is None else given
-        self.shape, self.sample_time = (steps + 1, width), sample_time
+        self.name, self.given, self.rest = name, rest if given is None else given, rest
+        self.shape, self.sample_time = (steps + 1, len(rest)), sample_time
 
     def __call__(self, size: int, rng: np.random.Generator) -> Floats:
         """Independent draws, as (size, samples, width)."""
@@ -48,7 +50,7 @@ class Signal:
         if isinstance(given, Mapping):
             pairs = [{"time": time, "value": value} for time, value in given.items()]
             given = [given] if given.keys() & set(_STEP_KEYS) else pairs
-        signal = np.zeros((size, *self.shape))
+        signal = np.full((size, *self.shape), self.rest)
         if isinstance(given, list | tuple) and all(isinstance(step, Mapping) for step in given):
             steps = [self._step(step, size, rng) for step in given]
             for _, starts, values in sorted(steps, key=lambda step: step[0]):

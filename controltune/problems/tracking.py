@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from controltune.mpc.plant import as_plant
+from controltune.mpc.sampling import SampledPlants
 from controltune.mpc.tracking import TrackingMPC
 from controltune.mpc.tracking_loops import Scenarios, tracking_loops
 from controltune.mpc.tracking_model import TrackingGains, TrackingModel, checked_design
-from controltune.numerics.arrays import positive_vector
+from controltune.numerics.arrays import Integers, positive_vector, vector
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops
 from controltune.performance.metrics import SHORTEST_STRETCH
@@ -22,7 +23,7 @@ from controltune.problems.base import Problem, count_steps, feedback_gains, sens
 from controltune.problems.design import Design, Designs, after_design
 from controltune.problems.files import read_problem
 from controltune.problems.labels import take_labels
-from controltune.problems.plants import DelayedPlants, dead_samples
+from controltune.problems.plants import DelayedPlants
 from controltune.problems.settings import BACK_OFF, Setting, decades, firmness, fixed, one_of
 from controltune.problems.signals import Signal, SignalLike
 from controltune.problems.uncertainty import Sampler, UncertaintyLike, check_repeatable
@@ -37,9 +38,9 @@ _LEAST_NOISE = 1e-3
 class TrackingProblem(Problem):
     """Make a plant's outputs follow set points, from noisy measurements of those outputs.
 
-    The plant starts at rest at 0, so give signals and limits as deviations from that point. `tune`
-    finds a `TrackingMPC` for it. A run fails if it diverges, breaks one of the `limits`, or misses
-    a condition of safety.
+    The plant starts at rest at its working point, and signals and limits are in the plant's units.
+    `tune` finds a `TrackingMPC` for it. A run fails if it diverges, breaks one of the `limits`, or
+    misses a condition of safety.
 
     Parameters
     ----------
@@ -47,10 +48,20 @@ class TrackingProblem(Problem):
         The model that the controller predicts with.
     sample_time : float
         The time between one move and the next.
-    setpoint, load, input_load : array, mapping, list or callable
-        The outputs wanted, and what is added to the outputs and to the inputs. Each is a constant;
-        a row for each sample; steps, as `{time: value}`; or a function of a NumPy generator that
-        returns one of those. A set point of NaN marks an output that has only limits.
+    setpoint, load, input_load, measured_load : array, mapping, list or callable, optional
+        The outputs wanted; what is added to the outputs and to the inputs; and the values of the
+        measured loads. Each is a constant; a row for each sample; steps, as `{time: value}`; or a
+        function of a NumPy generator that returns one of those. Until its first step it is at the
+        working point. An output whose set point is NaN, or not given, has only limits.
+    measured : list of bool, optional
+        Which of the plant's inputs are loads that are measured and cannot be moved. Limits, weights
+        and features are for the others.
+    y0, u0 : float or array
+        The working point. Give `u0` for every input of the plant, or for the moved ones only.
+    preview : int
+        How many later samples of the set point the controller is told.
+    u_target : float or array, optional
+        Where spare inputs come to rest, with NaN for an input that has no such value.
     duration, steps
         The length of a run: in the units of `sample_time`, or else in samples.
     uncertainty : VariedPlants, list or callable
@@ -69,6 +80,7 @@ class TrackingProblem(Problem):
         By default it is tuned.
     index : str, mapping, utility or callable
         What to minimise, as `PerformanceIndex` takes it. It is measured on the true outputs.
+        By default it is "iae", or "peak_move" if no output has a set point.
 
     Other Parameters
     ----------------
@@ -90,7 +102,7 @@ class TrackingProblem(Problem):
         cautions : str or list of str
             Doubts about the model, to be repeated in the certificate and the export.
         output_names, input_names, output_units, input_units, time_unit
-            Labels for plots, statements and exports.
+            Labels for plots, statements and exports. The inputs' include any measured loads.
 
     Examples
     --------
@@ -111,8 +123,8 @@ class TrackingProblem(Problem):
         plant: Any,
         *,
         sample_time: float,
-        setpoint: SignalLike,
         uncertainty: UncertaintyLike,
+        setpoint: SignalLike | None = None,
         duration: float | None = None,
         steps: int | None = None,
         u_min: ArrayLike | None = None,
@@ -124,25 +136,27 @@ class TrackingProblem(Problem):
         noise: ArrayLike = 0.0,
         load: SignalLike | None = None,
         input_load: SignalLike | None = None,
+        measured: ArrayLike = False,
+        measured_load: SignalLike | None = None,
+        y0: ArrayLike = 0.0,
+        u0: ArrayLike = 0.0,
+        preview: int = 0,
+        u_target: ArrayLike | None = None,
         horizon: int | None = None,
-        index: IndexLike = "iae",
+        index: IndexLike | None = None,
         **options: Any,
     ) -> None:
         self.plant = as_plant(plant)
-        p, m = self.plant.outputs, self.plant.inputs
+        p = self.plant.outputs
         self.sample_time = checks.positive("sample_time", sample_time)
         self.steps = count_steps(steps, duration, self.sample_time)
         self.noise = sensor_noise("noise", noise, p)
         self.horizon = None if horizon is None else checks.whole("horizon", horizon)
         self.soft = None if soft is None else positive_vector("soft", soft, p)
 
-        given = {"setpoint": (setpoint, p), "load": (load, p), "input_load": (input_load, m)}
-        self._signals = [Signal(k, *v, self.steps, self.sample_time) for k, v in given.items()]
-        for signal in self._signals:
-            check_repeatable(signal.name, signal)
-        self.tracked = ~np.isnan(self._signals[0](1, np.random.default_rng(0))[0, -1])
-        if not self.tracked.any():
-            raise ValueError("setpoint is NaN for every output, so there is nothing to follow")
+        y0 = vector("y0", y0, p)
+        wanted = self._signal("setpoint", np.nan if setpoint is None else setpoint, y0)
+        self.tracked = ~np.isnan(wanted(1, np.random.default_rng(0))[0, -1])
         self.model = model = TrackingModel(
             self.plant,
             self.sample_time,
@@ -152,50 +166,82 @@ class TrackingProblem(Problem):
             y_min=y_min,
             y_max=y_max,
             tracked=self.tracked,
+            measured=measured,
+            preview=preview,
+            y0=y0,
+            u0=u0,
+            u_target=u_target,
         )
+        m = model.inputs
+        self._signals = [
+            wanted,
+            self._signal("load", load, np.zeros(p)),
+            self._signal("input_load", input_load, np.zeros(m)),
+        ]
+        if model.loads:
+            self._signals.append(self._signal("measured_load", measured_load, model.load0))
+        elif measured_load is not None:
+            raise ValueError("measured_load needs measured, to say which inputs are those loads")
         self.sampler = Sampler(uncertainty, DelayedPlants(self.plant, self.sample_time))
-        if max(model.dead_samples, *dead_samples(self.sampler.examples())) >= self.steps:
+        if max(model.dead_samples, *self._dead_samples(self.sampler.examples())) >= self.steps:
             raise ValueError(
                 "the run must last longer than the dead time of the model and of every plant;"
                 " lengthen duration, or check the dead times and their unit"
             )
         self.has_limits = bool(model.limited.any())
         self.has_hard_limits = self.has_limits and soft is None
-        self.has_integral_action, self.width = True, self.sampler.nominal(1).A.shape[1] + m + p
+        self.has_integral_action = bool(self.tracked.any())
+        self.width = self.sampler.nominal(1).A.shape[1] + m + p
         self.input_limits = np.column_stack([model.u_min, model.u_max])
         self.output_limits = np.column_stack([model.y_min, model.y_max])
         self.state_limits = np.empty((0, 0)), np.empty(0)
         self._size_signals()
-        self.labels = take_labels(options, p, m)
-        super().__init__(index, 0.0, **options)
+        self.labels = take_labels(options, p, model.measured.tolist())
+        usual = "iae" if self.tracked.any() else "peak_move"
+        super().__init__(usual if index is None else index, 0.0, **options)
+
+    def _signal(self, name: str, given: SignalLike | None, rest: Floats) -> Signal:
+        signal = Signal(name, given, rest, self.steps, self.sample_time)
+        check_repeatable(name, signal)
+        return signal
 
     def _size_signals(self) -> None:
         """Find each output's and input's typical size, so that their units do not matter."""
         model, typical = self.model, self._typical_signals()
-        setpoint, load, input_load = (np.abs(signal).max(axis=(0, 1)) for signal in typical)
-        self.output_steps = setpoint
-        sizes = np.max([setpoint, load, model.reach @ input_load], axis=0)
+        largest = {s.name: np.abs(typical[s.name] - s.rest).max(axis=(0, 1)) for s in self._signals}
+        self.output_steps = largest["setpoint"]
+        pushes = model.reach @ largest["input_load"]
+        if model.loads:
+            pushes += model.load_reach @ largest["measured_load"]
+        sizes = np.max([self.output_steps, largest["load"], pushes], axis=0)
         if not sizes.any():
-            raise ValueError("the set point is 0 and there is no load, so nothing would move")
+            raise ValueError(
+                "the set point is the working point and there is no load, so nothing would move"
+            )
         with np.errstate(divide="ignore"):
             needed = np.min(sizes[sizes > 0, None] / model.reach[sizes > 0], axis=0)
-        inputs = np.minimum(needed, np.maximum(-model.u_min, model.u_max))
+        inputs = np.minimum(needed, np.maximum(model.u0 - model.u_min, model.u_max - model.u0))
         self.input_scale = np.where(np.isfinite(inputs) & (inputs > 0), inputs, 1.0)
         reached = np.maximum(sizes, model.reach @ self.input_scale)
-        self.output_scale = np.where(setpoint > 0, sizes, reached)
-        changes = np.any([np.diff(signal, axis=1).any(axis=(0, 2)) for signal in typical], axis=0)
-        self._last_change = int(np.flatnonzero(changes).max(initial=-1)) + 1
+        self.output_scale = np.where(self.output_steps > 0, sizes, reached)
+        changes = [np.diff(signal, axis=1).any(axis=(0, 2)) for signal in typical.values()]
+        self._last_change = int(np.flatnonzero(np.any(changes, axis=0)).max(initial=-1)) + 1
 
-    def _typical_signals(self) -> list[Floats]:
+    def _typical_signals(self) -> dict[str, Floats]:
         return self._draw_signals(max(1, min(32, 100_000 // self.steps)), np.random.default_rng(0))
 
-    def _draw_signals(self, size: int, rng: np.random.Generator) -> list[Floats]:
-        signals = [signal(size, rng) for signal in self._signals]
-        signals[0][:, :, ~self.tracked] = 0.0
-        for signal, values in zip(self._signals, signals, strict=True):
+    def _draw_signals(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        signals = {signal.name: signal(size, rng) for signal in self._signals}
+        signals["setpoint"][:, :, ~self.tracked] = self.model.y0[~self.tracked]
+        for name, values in signals.items():
             if np.isnan(values).any():
-                raise ValueError(f"{signal.name} has a missing value (NaN)")
+                raise ValueError(f"{name} has a missing value (NaN)")
         return signals
+
+    def _dead_samples(self, plants: SampledPlants) -> Integers:
+        """Each plant's longest dead time from an input that the controller moves."""
+        in_loop = plants.B.any(axis=1) & ~self.model.measured[plants.source]
+        return np.where(in_loop, plants.lag, 0).max(axis=1)
 
     @staticmethod
     def from_toml(path: FilePath, **changes: Any) -> Any:
@@ -231,14 +277,15 @@ class TrackingProblem(Problem):
 
     @property
     def limit_sizes(self) -> Floats:
-        """For each output, the size of its nearer limit, or failing that its own typical size."""
-        bounds = np.abs([self.model.y_min, self.model.y_max])
+        """For each output, how far its nearer limit is from the start, or else its typical size."""
+        bounds = np.abs(self.output_limits.T - self.model.y0)
         nearer = np.where(bounds > 0, bounds, np.inf).min(axis=0)
         return np.where(np.isfinite(nearer), nearer, self.output_scale)
 
     def default_settings(self) -> dict[str, Any]:
         """The settings of a controller for which only Q and R are given."""
         noise = np.maximum(self.noise, _LEAST_NOISE * self.output_scale)
+        rests = not np.isnan(self.model.u_target).all()
         return {
             "horizon": self.horizons[len(self.horizons) // 2],
             "damping": 0.0,
@@ -247,7 +294,7 @@ class TrackingProblem(Problem):
             "input_drift": 0.1 * self.input_scale * np.mean(noise / self.output_scale),
             "soft": 1e3 / self.limit_sizes**2 if self.soft is None else self.soft,
             "back_off": 0.0,
-        }
+        } | ({"return_time": 10 * self.sample_time} if rests else {})
 
     @property
     def setting_names(self) -> list[str]:
@@ -264,6 +311,10 @@ class TrackingProblem(Problem):
             "output_drift": decades(usual["output_drift"], -2.5, 2.5),
             "input_drift": decades(usual["input_drift"], -2.5, 3.5),
         }
+        if "return_time" in usual:
+            settings["return_time"] = decades(
+                self.sample_time, 0.3, np.log10(max(2, self.steps / 8))
+            )
         if "crossing" in self.requirements and self.has_limits:
             outputs = self.model.outputs
             stated = np.full(outputs, np.inf) if self.soft is None else self.soft
@@ -277,24 +328,28 @@ class TrackingProblem(Problem):
         return self.output_scale, (1e-4 * gain**2, max(1e4, self.steps**2) * gain**2)
 
     def notes(self, design: Designs) -> list[str]:
-        """With any output that starts outside its limits, or that stops short of its set point.
+        """With any output that starts outside its limits, and any signal that ends off its aim.
 
         An index such as the IAE is finite either way, so its certificate would not show them.
         """
         scenario = self.draw(1, np.random.default_rng(0), nominal=True)
-        errors = np.abs(self.run(self.build(design), scenario, calm=True).error[0, -1])
-        notes = []
+        calm, model, notes = self.run(self.build(design), scenario, calm=True)[0], self.model, []
+        errors = np.abs(calm.error[-1])
         for k, name in enumerate(self.labels.output_names):
-            if not self.model.y_min[k] <= 0 <= self.model.y_max[k]:
+            if not model.y_min[k] <= model.y0[k] <= model.y_max[k]:
                 notes.append(
-                    f"The plant starts at 0, where {name} is outside its limits; give them as"
-                    " deviations from the starting point."
+                    f"The plant starts at {model.y0[k]:g}, where {name} is outside its limits; give"
+                    " the working point as y0."
                 )
             if self.tracked[k] and errors[k] > self._settling_bands[k]:
                 notes.append(
                     f"Even on the model, {name} ends {errors[k]:.3g} from its set point, which may"
                     " be out of reach within the limits or in the time."
                 )
+        away = np.abs(calm.u[-1] - model.u_target)
+        for k in np.flatnonzero(away > self.band * (np.ptp(calm.u, axis=0) + self.input_scale)):
+            name = self.labels.input_names[k]
+            notes.append(f"Even on the model, {name} ends {away[k]:.3g} from its resting value.")
         return notes + super().notes(design)
 
     def _checked(self, Q: ArrayLike, R: ArrayLike, settings: dict[str, Any]) -> Designs:
@@ -311,8 +366,8 @@ class TrackingProblem(Problem):
             One `Design` in place of both, such as the result of `tune`. Or the weights on the
             outputs and on the moves. A full matrix Q is refused unless every setting is given.
         **settings
-            Any of the `horizon`, `damping`, `noise`, `output_drift`, `input_drift`, `soft` and
-            `back_off` of `TrackingMPC`. They replace the design's.
+            Any of the `horizon`, `damping`, `noise`, `output_drift`, `input_drift`, `soft`,
+            `back_off` and `return_time` of `TrackingMPC`. They replace the design's.
 
         Returns
         -------
@@ -383,9 +438,10 @@ class TrackingProblem(Problem):
 
     def scenarios(self, plants: Any, rng: np.random.Generator) -> Scenarios:
         """A stack of plants, with the signals and the noise that each meets."""
-        setpoint, load, input_load = self._draw_signals(len(plants[0]), rng)
-        noise = self.noise * rng.standard_normal(load.shape) if self.noise.any() else 0 * load
-        return Scenarios(plants, setpoint, load, input_load, noise)
+        signals = self._draw_signals(len(plants[0]), rng)
+        shape = signals["load"].shape
+        noise = self.noise * rng.standard_normal(shape) if self.noise.any() else np.zeros(shape)
+        return Scenarios(plants, noise=noise, **signals)
 
     def run(
         self,
@@ -396,19 +452,27 @@ class TrackingProblem(Problem):
         calm: bool = False,
     ) -> Response:
         """Every controller on every scenario, with the scenarios varying fastest."""
-        plants = scenarios.plants._replace(lag=scenarios.plants.lag + extra_delay)
-        scenarios = scenarios._replace(plants=plants)
+        model, plants = self.model, scenarios.plants
+        plants = plants._replace(lag=plants.lag + extra_delay * ~model.measured[plants.source])
+        signals = {signal.name: getattr(scenarios, signal.name) for signal in self._signals}
         if calm:
             longer = (0, 0), (0, self._last_change), (0, 0)
-            held = {
-                s.name: np.pad(getattr(scenarios, s.name), longer, "edge") for s in self._signals
-            }
-            scenarios = scenarios._replace(**held, noise=np.zeros_like(held["load"]))
-        responses = tracking_loops(self.model, controllers, scenarios, self.output_scale)
-        details = {"dead_samples": dead_samples(plants)} if calm else {"events": _events(scenarios)}
-        details = {
-            name: np.concatenate([one] * len(controllers.Q)) for name, one in details.items()
-        }
+            signals = {name: np.pad(values, longer, "edge") for name, values in signals.items()}
+            signals["noise"] = np.zeros_like(signals["load"])
+        scenarios = scenarios._replace(plants=plants, **signals)
+        responses = tracking_loops(model, controllers, scenarios, self.output_scale)
+
+        each = (
+            {"dead_samples": self._dead_samples(plants)} if calm else {"events": _events(signals)}
+        )
+        details = {name: np.concatenate([one] * len(controllers.Q)) for name, one in each.items()}
+        for name, start in (("y0", model.y0), ("previous_input", model.u0)):
+            if start.any():
+                details[name] = np.tile(start, (len(responses), 1))
+        if calm and not self.tracked.all():
+            # An output with only limits has no error, but must come to rest like any other.
+            reference = np.where(self.tracked, responses.reference, model.y0)  # type: ignore[arg-type]
+            responses = replace(responses, reference=reference)
         return replace(responses, output_names=self.labels.output_names, details=details)
 
     def crossing(self, responses: Response) -> Floats:
@@ -430,7 +494,7 @@ class TrackingProblem(Problem):
         # A pulse response does not depend on how the plant is written, or on its choice of states.
         A, B, C = self.model.plant_matrices
         pulses = np.array([C @ np.linalg.matrix_power(A, 2**k) @ B for k in range(9)])
-        return [pulses, self.sample_time, *self._draw_signals(1, np.random.default_rng(0))]
+        return [pulses, self.sample_time, *self._draw_signals(1, np.random.default_rng(0)).values()]
 
     def _probes(self) -> Response:
         gains = self.build(self.design(self.output_scale**-2, 10 * self.input_scale**-2))
@@ -441,22 +505,28 @@ class TrackingProblem(Problem):
         model = self.model
         signals = {
             signal.name: {"sampler": values[:4]} if callable(signal.given) else values[:4]
-            for signal, values in zip(self._signals, self._typical_signals(), strict=True)
+            for signal, values in zip(self._signals, self._typical_signals().values(), strict=True)
         }
         return super().to_dict() | {
             "plant": self.plant.to_dict(),
             "sample_time": self.sample_time,
             "bounds": [model.u_min, model.u_max, model.form.slew, model.y_min, model.y_max],
             "tracked": self.tracked,
+            **{
+                name: value if np.any(value) else None
+                for name in ("measured", "preview", "y0", "u0", "load0")
+                for value in [getattr(model, name)]
+            },
+            "u_target": None if np.isnan(model.u_target).all() else model.u_target,
             **signals,
             **{name: getattr(self, name) for name in ("noise", "soft", "horizon")},
         }
 
 
-def _events(scenarios: Scenarios) -> NDArray[np.bool_]:
+def _events(signals: dict[str, Floats]) -> NDArray[np.bool_]:
     """The samples at which a set point changes, or a load changes and then stays."""
-    setpoint, load, input_load = (np.diff(s, axis=1).any(axis=2) for s in scenarios[1:4])
-    changes = np.asarray(load | input_load)
+    setpoint, *loads = (np.diff(signal, axis=1).any(axis=2) for signal in signals.values())
+    changes = np.any(loads, axis=0)
     lasting = changes.copy()
     for ahead in range(1, SHORTEST_STRETCH):
         lasting[:, :-ahead] &= ~changes[:, ahead:]

@@ -110,7 +110,7 @@ class Parametrisation(ABC):
 
     def __call__(self, points: ArrayLike) -> tuple[Floats, Floats]:
         """Q and R at one point, or stacks of them at rows of points."""
-        rows = np.atleast_2d(np.asarray(points, dtype=np.float64))
+        rows = np.atleast_2d(checks.floats("points", points))
         if rows.shape[1:] != (self.size,) or not np.all((rows >= 0) & (rows <= 1)):
             raise ValueError(f"points must have {self.size} coordinates, each from 0 to 1")
         split, (low, high) = self._shape_size(self.states), self.r_range

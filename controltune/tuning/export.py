@@ -1,4 +1,4 @@
-"""Tuned controllers as JSON and MATLAB files."""
+"""Tuned controllers as JSON, MATLAB and C files."""
 
 from __future__ import annotations
 
@@ -33,32 +33,57 @@ _PARTS = {
 def check_destination(path: FilePath, *, overwrite: bool = False) -> Path:
     """Refuse now what `write_export` would refuse, before a long run is spent on it."""
     path = Path(path)
-    if path.suffix.lower() not in (".json", ".mat"):
-        raise ValueError(f"{path} must end in .json or .mat")
+    if path.suffix.lower() not in (".json", ".mat", ".c"):
+        raise ValueError(f"{path} must end in .json, .mat or .c")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {path.parent}")
-    if path.exists() and path.stat().st_size and not overwrite:
-        raise FileExistsError(f"{path} exists and is not overwritten; remove it or name another")
+    for file in [path, path.with_suffix(".h")] if path.suffix.lower() == ".c" else [path]:
+        if file.exists() and file.stat().st_size and not overwrite:
+            raise FileExistsError(
+                f"{file} exists and is not overwritten; remove it or name another"
+            )
     return path
 
 
 def write_export(path: FilePath, fields: Mapping[str, Any], *, overwrite: bool = False) -> None:
-    """Write a `Tuning`'s fields, with its `statement` and `controller`, whole or not at all."""
+    """Write a `Tuning`'s fields, `statement`, `labels` and `controller`, each file whole."""
     path = check_destination(path, overwrite=overwrite)
-    document = _FORMAT.document(fields)
-    text = json.dumps(document | {"digests": _digests(document)}, indent=1)
-    content = io.BytesIO()
-    if path.suffix.lower() == ".mat":
-        from scipy.io import savemat
-
-        variables = {name: fields[name] for name in _FOR_MATLAB}
-        variables["controller"] = _as_struct(fields["controller"].to_dict())
-        # A .mat file cannot tell a vector from a matrix or hold None, so we read the JSON back.
-        savemat(content, variables | {"json": text}, do_compression=True)
+    if path.suffix.lower() == ".c":
+        files = _as_c(path, fields)
     else:
-        content.write(text.encode() + b"\n")
+        document = _FORMAT.document(fields)
+        text = json.dumps(document | {"digests": _digests(document)}, indent=1)
+        is_matlab = path.suffix.lower() == ".mat"
+        files = {path: _as_matlab(fields, text) if is_matlab else text.encode() + b"\n"}
     with locked(path):
-        write_whole(check_destination(path, overwrite=overwrite), content.getvalue())
+        check_destination(path, overwrite=overwrite)
+        for file, content in files.items():
+            write_whole(file, content)
+
+
+def _as_c(path: Path, fields: Mapping[str, Any]) -> dict[Path, bytes]:
+    from controltune.mpc.c_export import c_files
+
+    labels = dict(fields["labels"])
+    for what in ("names", "units"):
+        # A regulator reads the states.
+        labels[f"output_{what}"] = labels.pop(f"state_{what}") or labels[f"output_{what}"]
+    texts = c_files(fields["controller"], path.stem, notes=fields["statement"], **labels)
+    return {path.with_suffix(".h"): texts[".h"].encode(), path: texts[".c"].encode()}
+
+
+def _as_matlab(fields: Mapping[str, Any], text: str) -> bytes:
+    from scipy.io import savemat
+
+    variables = {name: fields[name] for name in _FOR_MATLAB}
+    variables["controller"] = _as_struct(fields["controller"].to_dict())
+    variables["labels"] = {
+        name: given if isinstance(given, str) else np.array(given, object)
+        for name, given in fields["labels"].items()
+    }
+    # A .mat file cannot tell a vector from a matrix or hold None, so we read the JSON back.
+    savemat(content := io.BytesIO(), variables | {"json": text}, do_compression=True)
+    return content.getvalue()
 
 
 def _as_struct(value: Any) -> Any:

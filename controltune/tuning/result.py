@@ -141,12 +141,13 @@ class Tuning(Design):
         return self.problem.controller(self)
 
     def export(self, path: FilePath, *, overwrite: bool = False) -> None:
-        """Write the whole controller and its certificate, for `load_controller`.
+        """Write the whole controller and its certificate.
 
         Parameters
         ----------
         path : str or path
-            A .json file, or a .mat file for MATLAB.
+            A .json file, or a .mat file for MATLAB, either of which `load_controller` reads; or a
+            .c file, which is written with its header.
         overwrite : bool
             Whether to replace a file that is already there.
         """
