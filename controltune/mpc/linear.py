@@ -86,7 +86,7 @@ class LinearMPC:
         self.A, self.B, self.layout = self.model.A, self.model.B, self.model.layout
         self.Q, self.R, self.P = self.model.weights(Q, R, P)
         self._workspace = allocate(self.layout)
-        self._prepare(self._workspace)
+        self.prepare(self._workspace)
 
     @cached_property
     def _kernels(self) -> tuple[Any, Any]:
@@ -94,7 +94,11 @@ class LinearMPC:
         by_law = compiled_for(move_by_law, workspace, vector, vector, vector)
         return by_law, compiled_for(search, workspace, vector)
 
-    def _prepare(self, workspace: Workspace) -> None:
+    def prepare(self, workspace: Workspace) -> None:
+        """Make `workspace` a fresh copy of this controller's.
+
+        :meta private:
+        """
         if not prepare(self.layout, workspace, self.A, self.B, self.Q, self.R, self.P):
             raise ValueError("the predictions overflow; rescale the model or shorten the horizon")
 
@@ -189,7 +193,7 @@ def make_bank(controllers: Sequence[LinearMPC]) -> Workspace:
         raise ValueError("controllers must be one or more, with the same sizes and constraint rows")
     bank = allocate(controllers[0].layout, len(controllers))
     for j, mpc in enumerate(controllers):
-        mpc._prepare(select.py_func(bank, j))  # type: ignore[attr-defined]
+        mpc.prepare(select.py_func(bank, j))  # type: ignore[attr-defined]
     return bank
 
 

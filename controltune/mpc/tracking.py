@@ -106,6 +106,8 @@ class TrackingMPC:
         The time between one move and the next.
     horizon : int
         The number of samples over which the limits apply.
+    preview : int
+        For how many later samples it uses the set point.
 
     Examples
     --------
@@ -186,17 +188,12 @@ class TrackingMPC:
     def _start(self, form: TrackingForm, gains: TrackingGains, sample_time: float) -> None:
         self._built = form, gains._make(as_writable(stack[:1]) for stack in gains)
         self.sample_time, self.horizon = sample_time, int(gains.horizon[0])
+        self.preview = form.preview
         self._prepare(*self._built)
         self.reset()
 
     def _prepare(self, form: TrackingForm, gains: TrackingGains) -> None:
-        controller = form.controller(gains, self.horizon)
-        if not kernel.take_gains.py_func(controller, gains, 0):  # type: ignore[attr-defined]
-            raise ValueError(
-                "no stabilising controller has these settings: the plant must be stabilisable from"
-                " its inputs and detectable from its outputs, and Q must weigh every output that"
-                " has a set point or does not settle by itself"
-            )
+        controller = form.prepared(gains)
         self._form, self._gains = form, gains
         self._observer, self._workspace = controller.observer, controller.workspace
         self._target = controller.target
@@ -355,12 +352,8 @@ class TrackingMPC:
         lower, upper = np.where(kept, now.bounds, wanted)
         new = np.array([np.maximum(lower, built.bounds[0]), np.minimum(upper, built.bounds[1])])
 
-        limits, is_finite = gains.limits.copy(), np.isfinite(built.bounds)
-        sides = limits[0, : len(lower), :2].T
-        margins = np.subtract(
-            sides + built.limited_origin, built.bounds, where=is_finite, out=0.0 * kept
-        )
-        sides[:] = new + margins - built.limited_origin
+        limits, sides = gains.limits.copy(), new + built.offsets(gains)
+        limits[0, : len(lower), :2] = sides.T
         if np.any(sides[0] > sides[1]):
             raise ValueError("these limits leave no room, within those that it was built with")
         rates = now.slew
@@ -396,12 +389,11 @@ class TrackingMPC:
         -------
         dict
         """
-        at_rest = self.from_gains(self._form, self._gains, self.sample_time)
         return {
             "kind": "tracking",
             "sample_time": self.sample_time,
             **to_fields(self._form, self._gains),
-            "program": describe_program(at_rest._workspace),
+            "program": describe_program(self._form.prepared(self._gains).workspace),
         }
 
     @classmethod

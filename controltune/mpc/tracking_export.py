@@ -9,7 +9,14 @@ import numpy as np
 
 from controltune.mpc._kernel.tracking import TrackingGains
 from controltune.mpc.tracking_form import TrackingForm
-from controltune.numerics.arrays import matrix, numbers, positive_vector, vector, weight
+from controltune.numerics.arrays import (
+    as_writable,
+    matrix,
+    numbers,
+    positive_vector,
+    vector,
+    weight,
+)
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
@@ -75,7 +82,7 @@ def from_fields(fields: Mapping[str, Any]) -> tuple[TrackingForm, TrackingGains]
         numbers("effect", fields["effect"]).reshape(aimed, m),
         matrix("shift", fields["shift"], m, n),
     )
-    return form, TrackingGains._make(value[None] for value in gains)
+    return form, TrackingGains._make(as_writable(value[None]) for value in gains)
 
 
 def _left_unsaid(C: Floats, S: Floats, M: Floats, limits: Floats) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from controltune.mpc._kernel.layout import Layout, make_layout, with_state_limits
 from controltune.mpc._kernel.sparse import sparse
-from controltune.mpc._kernel.tracking import ORIGIN, Controller, Observer, TrackingGains
+from controltune.mpc._kernel.tracking import ORIGIN, Controller, Observer, TrackingGains, take_gains
 from controltune.mpc._kernel.workspace import allocate
 from oocopula.toolkit.checks import Floats
 
@@ -151,6 +151,23 @@ class TrackingForm:
             target_matrices=np.array([np.eye(rows), np.zeros((rows, rows))]),
             target_weight=np.eye(inputs),
         )
+
+    def prepared(self, gains: TrackingGains) -> Controller:
+        """The memory of the first of these controllers."""
+        controller = self.controller(gains, int(gains.horizon[0]))
+        if not take_gains.py_func(controller, gains, 0):  # type: ignore[attr-defined]
+            raise ValueError(
+                "no stabilising controller has these settings: the plant must be stabilisable from"
+                " its inputs and detectable from its outputs, and Q must weigh every output that"
+                " has a set point or does not settle by itself"
+            )
+        return controller
+
+    def offsets(self, gains: TrackingGains) -> Floats:
+        """What the first of these controllers adds to `bounds`: any back-off, less the origin."""
+        limits, given = gains.limits[0, : self.bounds.shape[1], :2].T, np.isfinite(self.bounds)
+        from_origin = np.tile(-self.limited_origin, (2, 1))
+        return np.subtract(limits, self.bounds, where=given, out=from_origin)
 
 
 def _layout(M: Floats, slew: Floats, horizon: int) -> Layout:

@@ -35,7 +35,7 @@ ORIGIN, GATE, SURPRISE = range(3)
 # Rows of `Observer.inputs`.
 LEAST, MOST, SLEW = range(3)
 # A surprise must also be this many times the size of its signal to be wild.
-WILD_FACTOR = 10.0
+WILD_FACTOR = 10
 
 
 class TrackingGains(NamedTuple):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from controltune.mpc.plant import Plant
 from controltune.mpc.sampling import sample, state_space
 from controltune.mpc.tracking_loops import Scenarios, tracking_loops
 from controltune.mpc.tracking_model import TrackingModel, checked_design
@@ -16,6 +17,18 @@ DESIGN = {
     "input_drift": 0.1,
     "soft": 1e4,
     "back_off": 0,
+}
+WIDE = Plant.from_lags([[1, 0.6, 2, -0.5], [0.5, 1, 0.4, 1], [1, 0.2, 0.3, 0.3]], 6, 1.5)
+EVERY_FEATURE = {
+    "measured": [False, True, False, False],
+    "tracked": [True, True, False],
+    "preview": 3,
+    "y0": [20, 30, 40],
+    "u0": [1, 2, 3, 4],
+    "u_target": [np.nan, np.nan, 4.1],
+    "u_max": [1.4, 3.3, 4.5],
+    "slew": 0.2,
+    "y_max": [np.inf, np.inf, 40.3],
 }
 
 
@@ -35,9 +48,9 @@ def run(plant, steps, setpoint, *, load=0, input_load=0, errors=0, feed=None, he
     return response[0]
 
 
-def follow(plant, steps, inputs):
+def follow(plant, steps, inputs, sample_time=1):
     """The outputs and inputs, as deviations, where `inputs(k, y)` gives all the plant's inputs."""
-    A, B, C = state_space(plant, 1)
+    A, B, C = state_space(plant, sample_time)
     x, ys, us = np.zeros(len(A)), [], []
     for k in range(steps):
         ys.append(C @ x)

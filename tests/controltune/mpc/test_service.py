@@ -8,7 +8,7 @@ import pytest
 
 import controltune as ct
 from controltune.mpc.sampling import state_space
-from tests.controltune.mpc.loops import follow, run
+from tests.controltune.mpc.loops import EVERY_FEATURE, WIDE, follow, run
 from tests.files import RELEASED
 from validation import tracking_reference as reference
 
@@ -177,19 +177,7 @@ def test_with_preview_the_moves_are_the_best_for_the_whole_path():
 
 
 def test_the_compiled_loop_and_the_export_are_the_controller_with_every_feature():
-    gains = [[1, 0.6, 2, -0.5], [0.5, 1, 0.4, 1], [1, 0.2, 0.3, 0.3]]
-    plant, rng, steps = ct.Plant.from_lags(gains, 6, 1.5), np.random.default_rng(0), 120
-    options = {
-        "measured": [False, True, False, False],
-        "tracked": [True, True, False],
-        "preview": 3,
-        "y0": [20, 30, 40],
-        "u0": [1, 2, 3, 4],
-        "u_target": [np.nan, np.nan, 4.1],
-        "u_max": [1.4, 3.3, 4.5],
-        "slew": 0.2,
-        "y_max": [np.inf, np.inf, 40.3],
-    }
+    plant, options, rng, steps = WIDE, EVERY_FEATURE, np.random.default_rng(0), 120
     setpoint = np.array([20, 30, np.nan]) + rng.normal(size=(7, 3)).repeat(20, axis=0)[: steps + 1]
     feed = 2 + 0.3 * np.sin(np.arange(steps + 1) / 9)[:, None]
     errors = np.where(
