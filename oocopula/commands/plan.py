@@ -83,15 +83,24 @@ def _gaussian(arguments: argparse.Namespace) -> Any:
 
 
 def _from_rows(arguments: argparse.Namespace) -> Any:
+    import numpy as np
+
+    from oocopula.commands._outcomes import read_outcomes
+    from oocopula.toolkit.censoring import censored
     from oocopula.toolkit.tables import read_table
 
     names = [*arguments.proxy, arguments.outcome]
     if len(set(names)) != len(arguments.score_cost) + 1:
         raise ValueError("give a --proxy column of its own for each --score-cost")
     higher = names if arguments.higher_is_better == [] else arguments.higher_is_better or []
-    if unknown := set(higher) - set(names):
-        raise ValueError(f"--higher-is-better {unknown.pop()} is not a column that is used")
+    if unused := set(higher) - set(names):
+        raise ValueError(f"--higher-is-better {unused.pop()} is not a column that is used")
     table = read_table(arguments.rows, names)
     columns = {name: table.numbers(name, infinite=True) for name in arguments.proxy}
-    columns[arguments.outcome] = table.outcomes(arguments.outcome, infinite=True)
+    columns[arguments.outcome] = outcomes = read_outcomes(table, arguments.outcome)[0]
+    told = censored("outcome", outcomes)
+    settled = told.settled(arguments.threshold, -1 if arguments.outcome in higher else 1)
+    if (unknown := np.isnan(settled)).any():
+        fault = "it is missing, or a bound that could be good or bad"
+        raise table.error(arguments.outcome, unknown.argmax(), fault)
     return oo.Funnel.from_table(columns, higher_is_better=[name in higher for name in names])

@@ -14,6 +14,7 @@ from oocopula.funnels.laws import Law, VineLaw
 from oocopula.funnels.questions import LawQuestion, PairQuestion, Question
 from oocopula.funnels.tables import Rows, TableQuestion
 from oocopula.toolkit import checks, frames
+from oocopula.toolkit.censoring import censored
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.conversion import as_array
 
@@ -46,19 +47,30 @@ class Table:
     """Rows of scores and an outcome."""
 
     def __init__(self, rows: Any, higher_is_better: bool | Sequence[bool]) -> None:
-        labels = frames.column_labels(rows)
-        table = frames.by_name("rows", rows, labels, infinite=True)
-        columns = checks.array("rows", table, 2, infinite=True).T
+        if (labels := frames.column_labels(rows)) is not None:
+            columns = [rows[label] for label in labels]
+        elif (table := as_array(rows)).ndim == 2:
+            columns = list(table.T)
+        else:
+            raise ValueError(f"rows must be a table, but has shape {table.shape}")
         _check_variables("the columns of rows", len(columns))
-        size = checks.whole("the number of rows", columns.shape[1], 2, MAX_ROWS)
+        *scores, self._given = columns
+        *names, outcome = frames.column_names(rows) or [*_numbered(len(scores)), "outcome"]
+        self.names, self._outcome_name = tuple(names), outcome
+        frames.same_rows(**dict(zip([*names, outcome], columns, strict=True)))
+        if len({len(column) for column in columns}) > 1:
+            raise ValueError("the columns of rows differ in length")
+        size = checks.whole("the number of rows", len(self._given), 2, MAX_ROWS)
         if np.shape(higher_is_better) not in ((), (len(columns),)):
             raise ValueError(f"higher_is_better must be one bool, or {len(columns)} of them")
         *higher, self._outcome_is_higher = np.broadcast_to(higher_is_better, len(columns)).tolist()
-        self._scores = np.array([[signs(flag)[0]] for flag in higher]) * columns[:-1]
-        self._outcomes = columns[-1]
-        # As given, so that True and False are known for what they are.
-        self._given = as_array(rows[labels[-1]]) if labels else as_array(rows)[:, -1]
-        self.names = tuple((frames.column_names(rows) or [])[:-1]) or _numbered(len(higher))
+        self._scores = np.array(
+            [
+                signs(flag)[0] * checks.array(name, column, 1, infinite=True)
+                for name, column, flag in zip(names, scores, higher, strict=True)
+            ]
+        )
+        self._outcomes = censored(outcome, self._given)
         self.basis = (
             f"Assumes that new candidates are like the {size:,} rows, and no family of copulas."
         )
@@ -71,7 +83,9 @@ class Table:
         )
 
     def question(self, race: Race, confidence: float = 0.95) -> Question:
-        return TableQuestion(Rows(self._scores, race.signs[1] * self._outcomes), race, confidence)
+        settled = self._outcomes.settled(race.threshold, race.signs[1])
+        outcomes = race.signs[1] * checks.array(self._outcome_name, settled, 1, infinite=True)
+        return TableQuestion(Rows(self._scores, outcomes), race, confidence)
 
 
 def vine_law(vine: Any) -> Law | Copula:

@@ -95,6 +95,9 @@ def test_directions_and_booleans_in_a_frame():
     frame = pd.DataFrame({"$a$": -rows[:, 0], "b": rows[:, 1], "hit": rows[:, 2] <= -1})
     funnel = oo.Funnel.from_table(frame, higher_is_better=[True, False, False])
     assert funnel.success_probability((40, 9, 2)) == expected
+    frame["hit"] = [">0" if outcome > 0 else outcome for outcome in rows[:, 2]]
+    bounded = oo.Funnel.from_table(frame, higher_is_better=[True, False, False])
+    assert bounded.success_probability((40, 9, 2), threshold=-1) == expected
     assert funnel.plan(costs=COSTS, budget=3000).plot().get_yticklabels()[0].get_text() == r"\$a\$"
 
 
