@@ -114,7 +114,7 @@ class TableQuestion:
                 draws.append(Weighted(ranking, weights, bad).failures(sizes, self.k))
             yield np.array(draws)
 
-    def _members(self, sizes: Sizes) -> tuple[Ranking, Floats, np.ndarray]:
+    def _members(self, sizes: Sizes) -> tuple[Ranking, np.ndarray, np.ndarray]:
         """The unseen row, the rows that may survive, and one member for the others of each band.
 
         Returns their ranking, the rows that each stands for, and the bands of all but the first.
@@ -155,5 +155,5 @@ class TableQuestion:
         tied = self._bands[1]
         if self.race.alpha is None:
             return np.broadcast_to(bands == 0, weights.shape)
-        band_weights = np.array([np.bincount(bands, row, tied.size) for row in weights])
+        band_weights = np.array([np.bincount(bands, row, tied.size) for row in weights], float)
         return good_shares(band_weights, tied, self.race.alpha - missed)[:, bands]

@@ -1,6 +1,7 @@
 """A funnel's probability against three other routes, and plans from data against the truth."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def random_pair(rng: np.random.Generator, strongest: float) -> Any:
 def random_vine(rng: np.random.Generator, size: int) -> Any:
     import pyvinecopulib as pv
 
-    structure = (pv.CVineStructure, pv.DVineStructure)[rng.integers(2)](rng.permutation(size) + 1)
+    order = (rng.permutation(size) + 1).tolist()
+    structure = pv.DVineStructure(order) if rng.integers(2) else pv.CVineStructure(order)
     trees = [
         [random_pair(rng, 0.7 / (tree + 1)) for _ in range(size - 1 - tree)]
         for tree in range(size - 1)
@@ -100,7 +102,7 @@ def against_simulation(settings: Settings) -> Iterator[Check]:
         for _ in range(settings.size(1, 3)):
             vine = random_vine(rng, len(sizes))
             pool = vine_draws(vine, settings.size(2**14, 2**20))
-            wins = reference.simulate(lambda n, p=pool: rng.choice(p, n), sizes, 0.1, races)  # type: ignore[misc]
+            wins = reference.simulate(partial(rng.choice, pool), sizes, 0.1, races)
             p = oo.Funnel(vine).success_probability(sizes, 0.1)
             yield rate(f"a random vine, sizes {sizes}", wins, races, low=p, high=p)
 
