@@ -90,7 +90,7 @@ def test_exports_carry_the_names_the_units_and_the_working_point(tmp_path):
     labels = {"input_names": ["air", "power"], "input_units": ["C", "%"], "output_units": "C"}
     result = ct.tune(heater(80, 40, -7, output_names="the oven", **labels), **SMALL)
     assert result.certified
-    for suffix in ("json", "mat"):
+    for suffix in ("json", "mat", "c"):
         result.export(tmp_path / f"oven.{suffix}")
     stored = json.loads((tmp_path / "oven.json").read_text())
     assert (stored["labels"]["input_names"], stored["labels"]["load_units"]) == (["power"], ["C"])
@@ -99,6 +99,15 @@ def test_exports_carry_the_names_the_units_and_the_working_point(tmp_path):
     assert matlab["labels"]["output_names"] == "the oven"
     for suffix in ("json", "mat"):
         assert ct.load_controller(tmp_path / f"oven.{suffix}").step(80, 80, -7) == pytest.approx(40)
+    assert all(word in (tmp_path / "oven.h").read_text() for word in ("oven_step", "power", "air"))
+
+
+def test_a_header_is_not_overwritten_and_no_run_is_spent_first(tmp_path, capsys):
+    (tmp_path / "mine.h").write_text("mine")
+    assert main(["tune", "servo", "--export", str(tmp_path / "mine.c")]) == 2
+    assert "mine.h exists" in capsys.readouterr().err
+    assert main(["tune", "crane", "--budget", "1000", "--export", str(tmp_path / "crane.c")]) == 0
+    assert "the rope's angle" in (tmp_path / "crane.h").read_text()
 
 
 def test_preview_is_tuned_and_lowers_the_certified_error():
