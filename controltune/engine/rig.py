@@ -12,7 +12,7 @@ from controltune.engine.cycles import DriveCycle
 from controltune.engine.dynamics import advance, read_sensors
 from controltune.engine.parameters import SAMPLE_TIME, SENSOR_NOISE
 from controltune.engine.vehicle import operating_points
-from controltune.numerics.compilation import entry
+from controltune.numerics.compilation import borrowed, entry
 from controltune.performance.responses import Response
 from controltune.scheduling.controller import GainScheduledMPC, close_loop
 from controltune.scheduling.law import UNDECIDED, UNSOLVED, Law, control_step
@@ -147,6 +147,7 @@ def _drive(
     decided: bool,
 ) -> int:
     """The loop that `close_loop` takes. `x` comes holding the sensors' errors."""
+    law, points, x = borrowed(law), borrowed(points), borrowed(x)
     for sample in range(first, len(points)):
         if sample > first or not decided:
             for i, signal in enumerate(read_sensors(state)):

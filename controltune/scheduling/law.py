@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from controltune.mpc import DOUBTFUL, INFEASIBLE, SOLVED, Layout, Workspace, select, solve_step
-from controltune.numerics.compilation import entry, internal, merged
+from controltune.numerics.compilation import entry, merged
 from controltune.scheduling.grid import Knots, locate, look_up
 from controltune.scheduling.history import band_of, remember
 from oocopula.toolkit.arrays import Integers
@@ -143,7 +143,7 @@ def _pose(schedule: Schedule, memory: Memory, point: Floats, x: Floats) -> None:
             memory.state[i] = (x[i] - memory.steady[i]) / schedule.scales[i]
 
 
-@internal
+@merged
 def _recall(schedule: Schedule, memory: Memory, x: Floats) -> None:
     """Bring a learned model's history up to date, and pick the MPC of its band."""
     remember(

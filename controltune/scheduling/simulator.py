@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controltune.numerics.compilation import entry
+from controltune.numerics.compilation import borrowed, entry
 from controltune.performance.responses import Response
 from controltune.scheduling.controller import GainScheduledMPC, close_loop
 from controltune.scheduling.evidence import samples
@@ -148,6 +148,8 @@ def _replay(
     decided: bool,
 ) -> int:
     """The loop that `close_loop` takes. `x` comes holding the first state."""
+    replay, law = borrowed(replay), borrowed(law)
+    points, x, u = borrowed(points), borrowed(x), borrowed(u)
     history, states, inputs = replay.history, x.shape[1], u.shape[1]
     for sample in range(first, len(points)):
         if sample > first or not decided:

@@ -12,7 +12,6 @@ from oocopula.optimisation.evaluation import Evaluator, Request, joined, rows_of
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.halving import FINALISTS, Leaders
 from oocopula.optimisation.plans import Plan
-from oocopula.optimisation.plots import plot_progress as plot_progress
 from oocopula.optimisation.study import Record
 from oocopula.sequential import evidence
 from oocopula.sequential.pass_rate import PassRateTest
