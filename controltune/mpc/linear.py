@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from controltune.mpc._kernel.authority import ask_daqp
 from controltune.mpc._kernel.condense import prepare
 from controltune.mpc._kernel.layout import Layout
 from controltune.mpc._kernel.step import move_by_law, search
-from controltune.mpc._kernel.workspace import Workspace, allocate, describe_program, select
+from controltune.mpc._kernel.workspace import Workspace, allocate, describe_program, for_law, select
 from controltune.mpc.model import Model
 from controltune.mpc.systems import is_system
 from controltune.performance.status import DIVERGED, DOUBTFUL, INFEASIBLE
@@ -90,9 +90,9 @@ class LinearMPC:
 
     @cached_property
     def _kernels(self) -> tuple[Any, Any]:
-        workspace, vector = self._workspace, np.empty(0)
-        by_law = compiled_for(move_by_law, workspace, vector, vector, vector)
-        return by_law, compiled_for(search, workspace, vector)
+        vector = np.empty(0)
+        by_law = bound(move_by_law, [for_law(self._workspace)], vector, vector, vector)
+        return by_law, bound(search, [self._workspace], vector)
 
     def prepare(self, workspace: Workspace) -> None:
         """Make `workspace` a fresh copy of this controller's.
@@ -144,9 +144,9 @@ class LinearMPC:
         state = as_vector(name, x, states)
         previous = as_vector("previous_input", previous_input, inputs)
         move, (by_law, by_search) = np.empty(inputs), self._kernels
-        if by_law(self._workspace, state, previous, move):
+        if by_law(state, previous, move):
             return move
-        status = by_search(self._workspace, move)
+        status = by_search(move)
         if status == DOUBTFUL:
             status = ask_daqp(self._workspace, move)
         if status == INFEASIBLE:
@@ -206,9 +206,12 @@ def _rebuild(model: Model, Q: Floats, R: Floats, P: Floats) -> LinearMPC:
     return LinearMPC(model, Q, R, P=P)
 
 
-def compiled_for(kernel: Any, *arguments: Any) -> Any:
-    """A kernel's machine code for such arguments, which is slower to look up than to run."""
-    return kernel.compile(tuple(map(typeof, arguments)))
+def bound(kernel: Any, memory: Sequence[Any], *like: Any) -> Any:
+    """A kernel that starts with `memory`, for further arguments `like` these.
+
+    Its machine code is looked up once, as that is slower than running it.
+    """
+    return partial(kernel.compile(tuple(map(typeof, (*memory, *like)))), *memory)
 
 
 def as_vector(name: str, value: Any, size: int) -> Floats:

@@ -14,8 +14,8 @@ from controltune.mpc._kernel import tracking as kernel
 from controltune.mpc._kernel.authority import ask_daqp
 from controltune.mpc._kernel.layout import bounds
 from controltune.mpc._kernel.tracking import TrackingGains
-from controltune.mpc._kernel.workspace import describe_program
-from controltune.mpc.linear import as_vector, compiled_for
+from controltune.mpc._kernel.workspace import describe_program, for_law
+from controltune.mpc.linear import as_vector, bound
 from controltune.mpc.plant import as_plant
 from controltune.mpc.tracking_export import from_fields, to_fields
 from controltune.mpc.tracking_form import TrackingForm
@@ -197,15 +197,16 @@ class TrackingMPC:
         self._form, self._gains = form, gains
         self._observer, self._workspace = controller.observer, controller.workspace
         self._target = controller.target
+        vars(self).pop("_kernels", None)  # they are bound to the old memory
 
     @cached_property
     def _kernels(self) -> tuple[Any, Any, Any]:
         observer, workspace, vector = self._observer, self._workspace, _NOTHING
         signals = vector, vector[None], vector, vector, vector
         return (
-            compiled_for(kernel.step_by_law, observer, workspace, *signals),
-            compiled_for(kernel.solve, observer, workspace, self._target),
-            compiled_for(kernel.commit, observer, vector),
+            bound(kernel.step_by_law, [observer, for_law(workspace)], *signals),
+            bound(kernel.solve, [observer, workspace, self._target]),
+            bound(kernel.commit, [observer], vector),
         )
 
     def reset(self, y: ArrayLike | None = None, u: ArrayLike | None = None) -> None:
@@ -261,7 +262,7 @@ class TrackingMPC:
             If an argument has the wrong length, or a value is infinite or beyond 1e100. Nothing is
             then changed.
         """
-        form, observer, workspace = self._form, self._observer, self._workspace
+        form = self._form
         outputs, setpoints = _signal("y", y, len(form.y0)), self._setpoints(setpoint)
         if measured_load is not None:
             loads = _signal("measured_load", measured_load, len(form.load0))
@@ -270,14 +271,14 @@ class TrackingMPC:
         acted = _NOTHING if applied is None else _signal("applied", applied, len(form.u0))
         u, (step_by_law, solve, commit) = np.empty(len(form.u0)), self._kernels
         self._fell_back = False
-        if step_by_law(observer, workspace, outputs, setpoints, loads, acted, u):
+        if step_by_law(outputs, setpoints, loads, acted, u):
             return u
-        status = solve(observer, workspace, self._target)
+        status = solve()
         if status == DOUBTFUL:
-            status = ask_daqp(workspace, observer.move)
+            status = ask_daqp(self._workspace, self._observer.move)
         if status != SOLVED:
             self._fall_back(status)
-        commit(observer, u)
+        commit(u)
         return u
 
     def _setpoints(self, setpoint: ArrayLike) -> Floats:

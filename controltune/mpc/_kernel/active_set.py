@@ -23,6 +23,7 @@ from controltune.mpc._kernel.workspace import (
     HELD,
     INVERSE_NORM,
     LOWER,
+    ROUGH,
     SIZE,
     SOFTNESS,
     SOLUTION,
@@ -57,7 +58,7 @@ def solve_program(program: Program, active: ActiveSet, parameters: Floats, value
     free, solution = values[UNCONSTRAINED], values[SOLUTION]
     combine(free, parameters, program.free, len(parameters), len(free))
 
-    status = DOUBTFUL
+    status, active.counters[ROUGH] = DOUBTFUL, 0
     for _ in range(100 + 5 * len(free)):
         if _move_multipliers(program.limits, active, free):
             add_response(solution, free, program.gram, active, active.multipliers)
@@ -65,6 +66,7 @@ def solve_program(program: Program, active: ActiveSet, parameters: Floats, value
             row, side = _most_violated(program, parameters, solution)
             if row < 0:
                 if not on_bounds:
+                    active.counters[ROUGH] = 1
                     break
                 active.counters[HELD] += 1
                 return SOLVED

@@ -23,7 +23,7 @@ from controltune.mpc._kernel.layout import Layout, set_state_limits
 from controltune.mpc._kernel.matrices import copy, dot, flushed
 from controltune.mpc._kernel.sparse import Sparse, add_sparse
 from controltune.mpc._kernel.step import follow_law, search, set_limit
-from controltune.mpc._kernel.workspace import HAS_LAW, LOWER, SOLUTION, UPPER, Workspace
+from controltune.mpc._kernel.workspace import HAS_LAW, LOWER, ROUGH, SOLUTION, UPPER, Workspace
 from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import inlined, merged
 from controltune.performance.status import SOLVED
@@ -169,7 +169,7 @@ def solve(observer: Observer, workspace: Workspace, target: Workspace) -> int:
         for i in range(len(observer.steady)):
             target.parameters[i] = dot(observer.steady[i], parameters, len(observer.state))
         # If no rest lies within the limits, the controller aims as if there were none.
-        retargeted = search(target, move) == SOLVED
+        retargeted = search(target, move) == SOLVED or target.active.counters[ROUGH] > 0
     _retarget(observer, workspace, target, retargeted)
     status = search(workspace, move)
     if retargeted and observer.spare:
@@ -286,8 +286,8 @@ def _retarget(observer: Observer, workspace: Workspace, target: Workspace, found
     An output is forgiven what that rest passes its limits by. The spare inputs are led there by a
     soft limit, or the MPC would leave the work to a saturated input beyond its horizon for ever.
     """
-    v, parameters, states = observer.move, workspace.parameters, len(observer.state)
-    inputs, rows = len(v), len(observer.steady)
+    v, parameters, states = target.values[SOLUTION], workspace.parameters, len(observer.state)
+    inputs, rows = len(observer.move), len(observer.steady)
     for i in range(inputs if found else 0):
         for j in range(states):
             parameters[j] += v[i] * observer.shift[i, j]

@@ -24,6 +24,7 @@ from oocopula.toolkit.jit import kernel
 SIZE = 0  # how many rows are active
 HELD = 1  # for how many steps the set and the bounds have not changed
 HAS_LAW = 2  # whether `Workspace.law` belongs to this set
+ROUGH = 3  # whether the last search was doubtful only for the rounding in its active rows
 
 # Places in `Program.limits`.
 LOWER, UPPER, SOFTNESS, HARD_ON_STATE, INVERSE_NORM = range(5)
@@ -106,7 +107,7 @@ def allocate(layout: Layout, count: int | None = None) -> Workspace:
             has_gram=zeros(rows, dtype=np.bool_),
         ),
         ActiveSet(
-            counters=zeros(3, dtype=np.int64),
+            counters=zeros(4, dtype=np.int64),
             rows=zeros(capacity, dtype=np.int64),
             sides=zeros(capacity),
             multipliers=zeros(capacity),
@@ -120,6 +121,23 @@ def allocate(layout: Layout, count: int | None = None) -> Workspace:
         gains=zeros(layout.horizon, inputs, parameters),
         input_rows=zeros(variables, dtype=np.int64) + (stages + np.arange(inputs)).ravel(),
         work=work_matrices(parameters, variables, *bank),
+    )
+
+
+def for_law(workspace: Workspace) -> Any:
+    """Without what `follow_law` does not read, as each array slows a call from Python."""
+
+    def only(parts: Any, **kept: Any) -> Any:
+        return parts._replace(**dict.fromkeys(parts._fields) | kept)
+
+    return only(
+        workspace,
+        program=only(workspace.program, limits=workspace.program.limits),
+        active=only(workspace.active, counters=workspace.active.counters),
+        parameters=workspace.parameters,
+        values=workspace.values,
+        law=workspace.law,
+        move_law=workspace.move_law,
     )
 
 

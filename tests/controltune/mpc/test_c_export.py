@@ -110,7 +110,7 @@ def test_every_feature_works_as_in_python(compiled):
         u = np.where([False, 30 < k < 50, False], 3.5, calls[-1][2])
         return np.insert(u, 1, load) - u0
 
-    follow(WIDE, 150, control)
+    follow(WIDE, 160, control)
     assert_same_moves(compiled, twin, calls)
 
 
