@@ -80,9 +80,10 @@ class Model:
         return np.concatenate(values)
 
     def effects(self) -> tuple[Floats, Floats]:
-        """The slope and the bend (rows) along each score (columns), and their deviations.
+        """The slope and the bend (rows) along each score (columns), and the tests' z-scores.
 
         They are central differences over one deviation of the score, averaged around the tests.
+        A z-score is that of the likelihood alone, so the prior cannot vouch for a score.
         """
         points, steps = evenly(self.centres, 50), np.eye(self._prior_slopes.size)
         here = self._features(points).mean(axis=0)
@@ -91,9 +92,11 @@ class Model:
             for sign in (1, -1)
         )
         differences = np.array([(above - below) / 2, (above + below) / 2 - here])
-        means = differences @ self._weights
-        means[0] += self._prior_slopes
-        return means, np.linalg.norm(differences @ self._root, axis=-1)
+        prior_means = np.array([self._prior_slopes, 0 * self._prior_slopes])
+        means = prior_means + differences @ self._weights
+        before, after = (1 / (d**2).sum(axis=-1) for d in (differences, differences @ self._root))
+        gained = np.maximum(after - before, 1e-9 * before)  # precision
+        return means, (after * means - before * prior_means) / np.sqrt(gained)
 
     def _features(self, points: Floats) -> Floats:
         smooth = self._amplitude * self._basis.whiten(self._basis.kernel_columns(points))

@@ -37,8 +37,8 @@ class ScoreUse(Result):
         Its direction there, with the other scores held fixed. A score that corrects another can
         run the other way from how it would alone.
     earning : bool
-        Whether its effect is over twice its own uncertainty. Scores that nearly repeat each other
-        share one effect, so none of them may be.
+        Whether the tests show that effect, by a standard that noise meets about one time in twenty.
+        Of scores that nearly repeat each other, it may be that none is shown to add to the rest.
     """
 
     name: str
