@@ -29,7 +29,7 @@ class Library:
         self.points = np.zeros(table.shape, order="F")
         missing, whole = np.isnan(table, order="F"), NormalScale(self.size)
         for j, absent in enumerate(missing.T):
-            scale = NormalScale(np.count_nonzero(~absent)) if absent.any() else whole
+            scale = NormalScale(self.size - absent.sum()) if absent.any() else whole
             if not absent.all():
                 self.points[:, j][~absent] = scale.scores(self.signs[j] * table[:, j][~absent])
         if missing.any():
@@ -45,7 +45,7 @@ class Library:
         Ties are drawn, because the order of a file's rows is not a score.
         """
         keys = np.where(free, values + self._tie_breaks, np.inf)
-        count = min(count, np.count_nonzero(free))
+        count = min(count, int(np.count_nonzero(free)))
         chosen = np.argpartition(keys, count - 1)[:count]
         return chosen[np.argsort(keys[chosen])]
 

@@ -137,7 +137,7 @@ def _hyperparameters(points: Floats, residuals: Floats) -> tuple[float, float, F
         value, by_smooth, by_rest = evidence(points, residuals, amplitude, lengthscales, rest)
         by_slopes = np.einsum("ij,ij->j", by_rest @ linear, linear)
         gradient = np.concatenate([[noise**2 * by_rest.trace()], by_smooth, by_slopes])
-        return value + factors @ factors / 2, gradient @ loadings + factors
+        return value + float(factors @ factors) / 2, gradient @ loadings + factors
 
     start = np.zeros(4 + width)
     best = optimize.minimize(

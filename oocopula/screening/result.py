@@ -105,8 +105,8 @@ class Screening(Result, Tabular):
 
     @property
     def guarantee(self) -> str:
-        """The audit's claim in words, or nothing before the audit."""
-        if self.remaining is None or self.race is None or not self.next.size:
+        """The audit's claim in words, or nothing until it has ruled something out."""
+        if self.race is None or self.remaining is None or self.remaining == (0, self.next.size):
             return ""
         least, most = self.remaining
         return (

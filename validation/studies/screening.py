@@ -59,7 +59,7 @@ def _mean_hits(
         ours.append(good[result.tested].sum())
         tops.append(good[np.argsort(scores, axis=0, kind="stable")[:TESTS]].sum(axis=0))
     for model in _MODELS if with_models else ():
-        hits = [good[model(*data, TESTS, BATCH, rng)].sum() for *data, good in samples]
+        hits = [good[model(x, y, TESTS, BATCH, rng)].sum() for x, y, good in samples]
         models.append(np.mean(hits))
     top = np.mean(tops, axis=0)
     return [np.mean(ours), top.mean(), top.max(), *models]

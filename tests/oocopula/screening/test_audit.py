@@ -65,6 +65,7 @@ def test_the_interval_is_that_of_counting_samples():
             > 0.025 * math.comb(size, sampled)
         ]
         screen = audited(size, sampled)
+        assert screen.result().remaining == (0, size) and not screen.result().guarantee
         screen.tell(np.arange(sampled), np.arange(sampled) < found)
         assert screen.result().remaining == (min(allowed), max(allowed))
 
