@@ -90,11 +90,28 @@ def pilots() -> Any:
     return figure
 
 
+def best_of_n() -> Any:
+    """The curve of an exploited reward model, as in the example of estimates.md."""
+    rng = np.random.default_rng(0)
+    prompt = np.arange(1000).repeat(256)
+    quality = rng.normal(size=prompt.size) + rng.normal(size=1000)[prompt]
+    reward = quality + 0.6 * rng.standard_t(2, prompt.size)
+    sizes = 2 ** np.arange(9)
+    curve: Any = oo.estimate(reward, quality > 1, n=sizes, groups=prompt, higher_is_better=True)
+    return curve.plot(pyplot.subplots(figsize=(7, 3))[1]).figure
+
+
+def best_outcome() -> Any:
+    """The best outcome of 3 picks among 50, from `example_pilot`."""
+    best = oo.best_outcome(*oo.example_pilot(2000), n=50, m=3)
+    return best.plot(pyplot.subplots(figsize=(7, 3))[1]).figure
+
+
 if __name__ == "__main__":
     pyplot.rc("axes.spines", top=False, right=False)
     pyplot.rc("figure.constrained_layout", use=True)
-    for draw in race, copulas, growth, pilots:
+    for draw in race, copulas, growth, pilots, best_of_n, best_outcome:
         content = io.BytesIO()
         draw().savefig(content, dpi=110)
         palette = Image.open(content).convert("RGB").quantize(128)  # a third of the size
-        palette.save(FOLDER / f"{draw.__name__}.png", optimize=True)
+        palette.save(FOLDER / f"{draw.__name__.replace('_', '-')}.png", optimize=True)

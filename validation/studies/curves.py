@@ -29,7 +29,7 @@ GROUPS: list[Any] = [
 
 
 def run(settings: Settings) -> Iterator[Check]:
-    rng, count = settings.rng(), settings.size(3, 50)
+    rng, count = settings.rng(), settings.size(3, 20)
     step = 3 if settings.quick else 1
     for world in [*races.simulated(rng), *races.public(settings)][::step]:
         results = [

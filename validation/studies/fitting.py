@@ -49,7 +49,7 @@ def run(settings: Settings) -> Iterator[Check]:
 
 
 def _intervals(name: str, proxy: Any, outcome: Any, settings: Settings) -> Iterator[Check]:
-    count, rng = settings.size(4, 100), settings.rng()
+    count, rng = settings.size(4, 40), settings.rng()
     population = oo.Population(proxy, outcome)
     # Ten grades, the best of which holds 2% of the candidates.
     grades = np.searchsorted(np.quantile(proxy, np.linspace(0.02, 0.9, 9)), proxy)

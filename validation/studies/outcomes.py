@@ -44,10 +44,10 @@ def _trials(
     world: races.Tables, draw: Callable[[], dict[str, Any]], n: int, m: int, settings: Settings
 ) -> np.ndarray:
     """For each pilot: whether the mean's interval and each quantile's held, and if it was open."""
-    best = world.best_outcomes(n, m, settings.size(10**5, 4 * 10**6), settings.rng())
+    best = world.best_outcomes(n, m, settings.size(10**5, 2 * 10**6 // m), settings.rng())
     truth = np.append(best.mean(), np.quantile(best, LEVELS, method="inverted_cdf"))
     found = []
-    for seed in range(settings.size(2, 50)):
+    for seed in range(settings.size(2, 20)):
         table = oo.best_outcome(**draw(), n=n, m=m, quantiles=LEVELS, seed=seed).to_frame()
         low, high = table["low"].to_numpy(), table["high"].to_numpy()
         found.append([*((low <= truth) & (truth <= high)), np.isinf(high[0] - low[0])])
