@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from oocopula.data.direction import Direction, is_good, signs
 from oocopula.data.path import Path, ranked_path, run_ends
 from oocopula.data.race import Race
-from oocopula.data.repeats import Repeats, by_id, by_pattern, look_copied
+from oocopula.data.repeats import DISTINCT, Repeats, by_id, by_pattern, look_copied
 from oocopula.toolkit import checks, frames
 from oocopula.toolkit.censoring import censored
 from oocopula.toolkit.checks import Floats
@@ -118,8 +118,7 @@ class Pilot:
     @property
     def population(self) -> str:
         """Words that say which candidates a claim is about, and go before the race."""
-        distinct = "counting each distinct candidate once, " if self.all_rows else ""
-        return distinct + ("in a new group, " if self.groups else "")
+        return (DISTINCT if self.all_rows else "") + ("in a new group, " if self.groups else "")
 
     def check_groups_hold(self, n: int) -> None:
         if self.groups and n > (largest := np.diff(self.starts).max()):

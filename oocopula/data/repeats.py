@@ -12,6 +12,7 @@ from scipy import special
 from oocopula.data.path import run_ends
 from oocopula.toolkit.checks import Floats
 
+DISTINCT = "counting each distinct candidate once, "  # goes before a claim about them
 _FALSE_ALARM = 1e-6
 _STEPS_THAT_SHOW_SORTING = 20  # all one way, which chance does once in a million
 

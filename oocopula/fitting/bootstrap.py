@@ -74,16 +74,17 @@ def pair_draws(
 
     def batch(count: int) -> list[Floats]:
         weights = rng.standard_gamma(counts, (count, *counts.shape))
-        unseen, unseen_best = rng.standard_exponential((2, count, 1))
+        unseen, another = rng.standard_exponential((2, count, 1))
         cell_weights, sides = weights @ np.ones(counts.shape[1]), []
         for optimistic in False, True:
             if race.alpha is None:
                 good, unseen_good = _good(weights, optimistic), unseen * optimistic
             else:
                 # The pilot may have missed the best outcomes too. The optimist takes them for the
-                # unseen top pair's, and the pessimist for those of a pair that is never picked.
+                # unseen top pair's, and the pessimist for those of a pair that is never picked. The
+                # optimist also allows for a tie at the threshold that is too small to show.
                 allowed = race.alpha * (cell_weights.sum(axis=1, keepdims=True) + unseen)
-                first = unseen if optimistic else unseen_best
+                first = unseen - another if optimistic else another
                 shares = good_shares(weights.sum(axis=1)[:, :-1], tied, allowed - first)
                 good = weights[:, :, :-1] @ shares[:, :, None]
                 unseen_good = np.minimum(unseen, allowed) * optimistic

@@ -128,7 +128,8 @@ def estimate_curve(
     remarks = notes.on_pilot(pilot, race, pilot.path(threshold), max(sizes))
     if unknown := [n for n, p in zip(sizes, point, strict=True) if np.isnan(p)]:
         remarks.append(f"The data give no estimate at n = {min(unknown):,}.")
-        remarks += notes.why_wide(pilot, replace(race, n=min(unknown)))
+    if unknown or np.min(high - low) > notes.WIDE:
+        remarks += notes.why_wide(pilot, replace(race, n=min(unknown or sizes)))
     if pilot.all_rows:
         by_row = estimate_curve(pilot.all_rows, race, sizes, confidence, seed)
         i = np.nan_to_num(np.abs(by_row.estimate - point)).argmax()

@@ -20,8 +20,6 @@ from oocopula.toolkit.conversion import as_array
 from oocopula.toolkit.results import HIDDEN, PrintableInt, Result, at_least, paragraphs
 from oocopula.toolkit.seeds import root_seed
 
-_WIDE = 0.3
-
 
 @dataclass(frozen=True, repr=False)
 class FamilyEstimate(Result):
@@ -224,7 +222,7 @@ def estimate_race(pilot: Pilot, race: Race, confidence: float, seed: checks.Seed
     point, low, high = (value.item() for value in summary(draws, confidence))
     path = pilot.path(threshold)
     remarks = notes.on_pilot(pilot, race, path, race.n)
-    if high - low > _WIDE:
+    if high - low > notes.WIDE:
         remarks += notes.why_wide(pilot, race)
     if pilot.all_rows:
         by_row = estimate_race(pilot.all_rows, race, confidence, seed)

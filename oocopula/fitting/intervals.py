@@ -13,6 +13,7 @@ MAX_CONFIDENCE = 0.999
 MOST_UNKNOWN = (
     0.25  # of p that may rest on what the pilot has not seen, for an estimate to be given
 )
+_WIDEST = 0.99  # and an interval beside which one is
 _IN_EACH_TAIL = 50  # draws
 _FOR_ONE, _FOR_SEVERAL = 2000, 8000  # draws at least, for one n and for several
 _MOST_NUMBERS = 2 * 10**7  # draws times sizes
@@ -56,7 +57,8 @@ def summary(draws: Draws, confidence: float) -> tuple[Floats, Floats, Floats]:
     # Outward to four decimals, which is finer than the draws' own noise.
     low = np.floor(np.round(1e4 * _lower_band(draws.low, tail), 6)) / 1e4
     high = np.ceil(np.round(-1e4 * _lower_band(-draws.high, tail), 6)) / 1e4
-    return np.where(draws.unknown > MOST_UNKNOWN, np.nan, draws.observed.clip(low, high)), low, high
+    has_none = (draws.unknown > MOST_UNKNOWN) | (high - low > _WIDEST)
+    return np.where(has_none, np.nan, draws.observed.clip(low, high)), low, high
 
 
 def _lower_band(draws: Floats, tail: float) -> Floats:

@@ -9,7 +9,9 @@ from oocopula.data.pilot import Pilot
 from oocopula.data.race import Race
 from oocopula.toolkit.results import format_number
 
-_ENOUGH = 100  # pairs in the region selected
+WIDE = 0.3  # an interval for p
+_ENOUGH = 100  # groups, or pairs in the region selected
+_FEWEST_SELECTED = 6  # pairs, for the best outcome's intervals to be closed
 
 
 def on_pilot(pilot: Pilot, race: Race, path: Path, largest_n: int) -> list[str]:
@@ -32,13 +34,13 @@ def on_pilot(pilot: Pilot, race: Race, path: Path, largest_n: int) -> list[str]:
 def why_wide(pilot: Pilot, race: Race) -> list[str]:
     selected = pilot.size * race.m / race.n
     if pilot.groups:
-        few = f"The interval is wide because it rests on only {pilot.groups:,} groups."
+        few = f"The interval is wide because it rests on few groups: {pilot.groups:,}."
         return [few] if pilot.groups < _ENOUGH else []
     if selected > pilot.size - pilot.untested:
         return []
     if selected >= _ENOUGH:
         return [
-            f"The interval is wide because the result turns on the few best of the picks, and "
+            f"The interval is wide because p turns sharply on the share of picks that is good, and "
             f"only about {selected:,.0f} of the pairs score as well as the picks do."
         ]
     seen = "has not seen" if selected < 1 else "has seen little of"
@@ -52,7 +54,9 @@ def why_wide(pilot: Pilot, race: Race) -> list[str]:
 
 def too_little_seen(pilot: Pilot, race: Race) -> list[str]:
     """Why the best outcome has no estimate, or an interval with an open end."""
-    if pilot.groups or pilot.untested or pilot.size * race.m < 6 * race.n:
+    if pilot.untested:
+        return []
+    if pilot.groups or pilot.size * race.m < _FEWEST_SELECTED * race.n:
         return why_wide(pilot, race)
     return [
         f"The best outcome may well lie beyond any in the pilot, which holds as many pairs as "

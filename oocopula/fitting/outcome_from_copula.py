@@ -6,16 +6,18 @@ of v.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from oocopula.copulas.base import Copula
+from oocopula.copulas.foreign import as_copula
 from oocopula.data.race import Race
 from oocopula.exact.probability import success_probability
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
+from oocopula.toolkit.errors import Unresolved
 
 _BEST, _WORST = -700, 36  # the log odds of v that a float can hold
 _NEGLIGIBLE = 1e-16
@@ -26,20 +28,25 @@ _MOST_BEYOND = 1e-4  # and for what lies beyond its ends
 class OutcomeFromCopula:
     """As `OutcomeFromPilot`. The results are exact, so each interval's ends are equal."""
 
-    def __init__(self, copula: Copula, margin: Any, race: Race) -> None:
-        self.copula, self.race = copula, race
+    def __init__(self, copula: Any, margin: Any, race: Race) -> None:
+        self.copula, self.race = as_copula(copula), race
         self._margin = _quantile_function(margin, race.signs[1])
-        best = -8
-        while (beyond := self._success(best)) > _NEGLIGIBLE and best > _BEST:
-            best = max(best - max(8, -best // 2), _BEST)
-        if beyond > _TOLERANCE:
-            raise ValueError("n is too large: the best outcome is in a share too small for a float")
-        self._odds = np.arange(best, _WORST + 1.0)
-        self._chances = self._success(self._odds)
+        found: dict[float, float] = {}
+        for odds in range(_WORST, _BEST, -1):
+            with suppress(Unresolved):  # another library's copula stops short of the far tails
+                found[odds] = self._success(odds)
+            if found.get(odds, 1) < _NEGLIGIBLE:
+                break
+        self._odds, self._chances = np.array(sorted(found.items())).reshape(-1, 2).T
+        if not found or np.ptp(self._chances) < 1 - _TOLERANCE:
+            raise Unresolved(
+                f"n is too large for {self.copula}: the best outcome may lie in a share of all "
+                "outcomes that is too small to resolve"
+            )
 
     def quantiles(self, levels: Floats) -> Floats:
         after = np.searchsorted(np.maximum.accumulate(self._chances), levels)
-        odds = self._odds[after.clip(0, self._odds.size - 1)]
+        odds = self._odds[after.clip(1, self._odds.size - 1)]
         for step in 0.5 ** np.arange(1, 41):
             odds = odds - step * (self._success(odds - step) >= levels)
         return np.tile(self._outcome(odds - 1e-9), (3, 1))

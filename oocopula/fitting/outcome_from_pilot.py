@@ -20,6 +20,8 @@ from oocopula.toolkit.checks import Floats
 # The thresholds, as quantiles of the guess. They reach far into the tails, which a mean feels.
 _LEVELS = special.expit(2 * np.sinh(np.linspace(-2.6, 2.6, 36)))
 _NEGLIGIBLE = 1e-6  # a chance of an infinite best outcome
+_MOST_UNTESTED = 0.01  # a chance that no pick has an outcome, for the mean to be estimated
+_LIKELY = 0.02  # of a typical best pick's own chance of being that
 # An unseen outcome lies beyond the record by twice the range of the first four.
 _REACH, _RECORDS = 2, 4
 
@@ -27,8 +29,8 @@ _REACH, _RECORDS = 2, 4
 class OutcomeFromPilot:
     """Each method gives the estimate and the interval's two ends, signed so that lower is better.
 
-    `has_seen` says whether there are estimates. `infinite` is the chance that the best outcome is
-    infinite, and `may_fail` says whether any outcome is.
+    `may_fail` says whether any outcome is infinite. `infinite` is the chance that the best one is,
+    or else that no pick has been tested.
     """
 
     def __init__(self, pilot: Pilot, race: Race, confidence: float, seed: int) -> None:
@@ -38,7 +40,7 @@ class OutcomeFromPilot:
             raise ValueError("no outcome is finite")
         self._values, value = np.unique(pilot.outcome[finite], return_inverse=True)
         guess = _guess(pilot, race)
-        self._likely = guess * guess.sum() >= 0.02 * guess @ guess
+        self._likely = guess * guess.sum() >= _LIKELY * guess @ guess
         guess = np.bincount(value, guess[finite])
         guess += 1e-12 * (guess.sum() or 1) / guess.size
         self._passed = guess.cumsum()
@@ -46,14 +48,13 @@ class OutcomeFromPilot:
         few = np.arange(guess.size) if guess.size <= _LEVELS.size else [0, guess.size - 1]
         self._lasts = np.union1d(lasts, few)
         firsts = np.append(0, self._lasts[:-1] + 1)
-        self._band_means = np.add.reduceat(guess * self._values, firsts) / np.add.reduceat(
-            guess, firsts
-        )
+        totals, weights = np.add.reduceat([guess * self._values, guess], firsts, axis=1)
+        self._band_means = totals / weights
 
         thresholds = np.append(-np.inf, self._values[self._lasts])
         self._draws = draws = success_draws(pilot, race, (race.n,), thresholds, confidence, seed)
         self._tail = (1 - confidence) / 2
-        self.has_seen = bool(draws.unknown.max() <= MOST_UNKNOWN)
+        self._has_seen = bool(draws.unknown.max() <= MOST_UNKNOWN)
         self.may_fail = bool(np.sum(~finite) > pilot.untested)
         self.infinite = max(0.0, 1 - draws.observed[-1] + draws.observed[0])
 
@@ -62,6 +63,8 @@ class OutcomeFromPilot:
         hoped = np.quantile(draws.high, 1 - self._tail, axis=1)
         feared = np.quantile(draws.low, self._tail, axis=1)
         result = np.array([self._inverse(cdf, levels) for cdf in (draws.observed, hoped, feared)])
+        if not self.may_fail:
+            result[0, np.isinf(result[0])] = np.nan
         return self._finished(result)
 
     def mean(self) -> Floats:
@@ -80,8 +83,10 @@ class OutcomeFromPilot:
         )
         median = self.quantiles(np.array([0.5]))[1:, 0]
         result[1:] = np.where(np.isinf(median) | (best == worst), [-np.inf, np.inf], result[1:])
-        if self.may_fail and self.has_seen and self.infinite > _NEGLIGIBLE:
+        if self.may_fail and self._has_seen and self.infinite > _NEGLIGIBLE:
             result[:] = -np.inf if draws.observed[0] > _NEGLIGIBLE else np.inf
+        elif self.infinite > _MOST_UNTESTED:
+            result[0] = np.nan
         return self._finished(result)
 
     def _inverse(self, cdf: Floats, levels: Floats) -> Floats:
@@ -115,7 +120,7 @@ class OutcomeFromPilot:
 
     def _finished(self, result: Floats) -> Floats:
         result = result.clip(*self._limits())
-        result[0] = np.clip(result[0], result[1], result[2]) if self.has_seen else np.nan
+        result[0] = np.clip(result[0], result[1], result[2]) if self._has_seen else np.nan
         return result
 
 

@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oocopula.copulas.foreign import as_copula
 from oocopula.data.direction import Direction, is_boolean
 from oocopula.data.pilot import Missing, read_pilot
 from oocopula.data.race import Race, outcome_direction
 from oocopula.exact import arguments
 from oocopula.fitting import notes
 from oocopula.fitting.intervals import checked_confidence
-from oocopula.fitting.outcome_from_copula import OutcomeFromCopula
 from oocopula.fitting.outcome_from_pilot import OutcomeFromPilot
 from oocopula.fitting.plots import plot_outcome
 from oocopula.toolkit import checks
@@ -31,6 +29,10 @@ from oocopula.toolkit.results import (
 )
 from oocopula.toolkit.seeds import root_seed
 
+if TYPE_CHECKING:  # it loads numba
+    from oocopula.fitting.outcome_from_copula import OutcomeFromCopula
+
+Source: TypeAlias = "OutcomeFromCopula | OutcomeFromPilot"
 _PLOTTED = np.linspace(0.01, 0.99, 99)
 
 
@@ -75,7 +77,7 @@ class BestOutcome(Result, Tabular):
     pairs: int | None
     groups: int | None
     notes: tuple[str, ...]
-    source: OutcomeFromCopula | OutcomeFromPilot = field(metadata=HIDDEN)
+    source: Source = field(metadata=HIDDEN)
 
     _index = "statistic"
 
@@ -84,7 +86,7 @@ class BestOutcome(Result, Tabular):
         best = f"{picks} best-scored of {format_number(self.n)} new candidates"
         header, *rows = ("", "estimate", "from", "to"), *zip(*self._columns().values(), strict=True)
         rows = [(name, *("none" if math.isnan(x) else x for x in row)) for name, *row in rows]
-        if isinstance(self.source, OutcomeFromCopula):
+        if not isinstance(self.source, OutcomeFromPilot):
             headline = f"Exactly, if the copula is {self.source.copula}: {best}."
             table = text_table(["", "value"], [row[:2] for row in rows])
             return paragraphs(headline, table, *self.notes)
@@ -189,7 +191,7 @@ def best_outcome(
     )
     direction = outcome_direction(outcome, higher_is_better)
     race = Race(n, m, 1, None, None, direction, is_boolean(outcome))
-    source: OutcomeFromCopula | OutcomeFromPilot
+    source: Source
     pilot = None
     if hasattr(proxy, "__len__"):
         pilot = read_pilot(proxy, outcome, race, missing, seed := root_seed(seed), ids, groups)
@@ -197,7 +199,9 @@ def best_outcome(
     elif groups is not None or ids is not None:
         raise TypeError("groups and ids label a pilot's rows, so they do not go with a copula")
     else:
-        source = OutcomeFromCopula(as_copula(proxy), outcome, race)
+        from oocopula.fitting.outcome_from_copula import OutcomeFromCopula
+
+        source = OutcomeFromCopula(proxy, outcome, race)
     mean, low, high = _mean(source)
     values, *ends = _quantiles(source, levels)
     return BestOutcome(
@@ -216,12 +220,12 @@ def best_outcome(
     )
 
 
-def _mean(source: OutcomeFromCopula | OutcomeFromPilot) -> list[float]:
+def _mean(source: Source) -> list[float]:
     """The mean and its interval's ends, in the outcome's own direction."""
     return _unsigned(source.mean(), source.race).tolist()
 
 
-def _quantiles(source: OutcomeFromCopula | OutcomeFromPilot, levels: Floats) -> Floats:
+def _quantiles(source: Source, levels: Floats) -> Floats:
     """Rows of quantiles, and of their intervals' lower and upper ends."""
     signed_levels = levels if source.race.signs[1] > 0 else 1 - levels
     result = _unsigned(source.quantiles(signed_levels), source.race)
@@ -233,16 +237,14 @@ def _unsigned(signed: Floats, race: Race) -> Floats:
     return signed if race.signs[1] > 0 else 0.0 - signed[[0, 2, 1]]
 
 
-def _notes(
-    source: OutcomeFromCopula | OutcomeFromPilot, mean: float, low: float, high: float
-) -> list[str]:
-    if isinstance(source, OutcomeFromCopula):
+def _notes(source: Source, mean: float, low: float, high: float) -> list[str]:
+    if not isinstance(source, OutcomeFromPilot):
         heavy = "The outcome's tail is so heavy that the mean is out of reach, or does not exist."
         return [heavy] if math.isnan(mean) else []
     pilot, race = source.pilot, source.race
     median = np.quantile(pilot.outcome, 0.5, method="inverted_cdf")
     remarks = notes.on_pilot(pilot, race, pilot.path(median), race.n)
-    if not source.has_seen or (math.isfinite(mean) and math.isinf(high - low)):
+    if math.isnan(mean) or (math.isfinite(mean) and math.isinf(high - low)):
         remarks += notes.too_little_seen(pilot, race)
     if source.may_fail:
         effect = "so its mean is too" if math.isinf(mean) else "which the mean leaves out"

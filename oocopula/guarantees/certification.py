@@ -22,7 +22,6 @@ from oocopula.guarantees.bounds import (
 from oocopula.guarantees.curves import success_on_curve
 from oocopula.guarantees.envelope import lowest_curve
 from oocopula.guarantees.plots import plot_certificate
-from oocopula.guarantees.wording import INDEPENDENT as INDEPENDENT
 from oocopula.toolkit import checks
 from oocopula.toolkit.errors import AssumptionWarning, Unreachable
 from oocopula.toolkit.results import HIDDEN, Result, at_least, paragraphs

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from oocopula.data.direction import Direction, is_good
 from oocopula.data.pilot import all_or_none, repeated_rows
 from oocopula.data.race import Race
+from oocopula.data.repeats import DISTINCT
 from oocopula.guarantees.bounds import THRESHOLD_SHARE, quantile_rank
 from oocopula.guarantees.designed_plots import plot_tests
 from oocopula.guarantees.designs import BAD, GOOD, UNKNOWN, Design, TopOfSample
@@ -195,7 +196,7 @@ class DesignedPilot:
         repeated, self._repeats_note = repeated_rows(self.scores, ids, self.seed)
         order = order[~repeated[order]]
         by_id = ids is not None and repeated.any()
-        self._population = "counting each distinct candidate once, " if by_id else ""
+        self._population = DISTINCT if by_id else ""
         # For alpha, half of the tests go to a uniform sample that finds the threshold.
         uniform, self._quantile_rank = 0, 0
         if race.alpha is not None:

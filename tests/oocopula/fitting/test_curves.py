@@ -41,7 +41,7 @@ def test_each_group_is_raced_over_all_its_subsets(m, k):
     assert curve.n == tuple(sizes) and curve.estimate == pytest.approx(expected)
     alone = oo.estimate(proxy, good, n=4, m=m, k=k, groups=groups)
     assert alone.estimate == pytest.approx(expected[2]) and alone.groups == 5
-    assert "only 5 groups" in alone.notes[-1] and "in a new group" in str(alone)
+    assert "few groups: 5" in alone.notes[-1] and "in a new group" in str(alone)
 
 
 def test_pairs_agree_with_the_table_taken_as_a_population():

@@ -41,8 +41,15 @@ def test_a_large_pilot_finds_the_exact_value(good, n, m, k):
         (U, MISLEADING < 0.05, 2000, {"n": 20}),
         (np.floor(4 * U), np.floor(30 * V), 1000, {"n": 50, "m": 5, "k": 2, "alpha": 0.05}),
         (U, U + V / 100, 100, {"n": 100, "alpha": 1e-4}),
+        (U[:999], V[:999], 150, {"n": 4, "m": 4, "alpha": 0.2}),
     ],
-    ids=["misleading top", "boolean", "heavy ties", "no good pair seen"],
+    ids=[
+        "misleading top",
+        "boolean",
+        "heavy ties",
+        "no good pair seen",
+        "a tie that does not show",
+    ],
 )
 def test_the_interval_covers(proxy, outcome, size, question):
     population = oo.Population(proxy, outcome)

@@ -125,3 +125,18 @@ def test_failures_make_the_mean_infinite_only_if_they_are_picked():
 def test_a_constant_outcome_sets_no_limit():
     result = oo.best_outcome(PROXY[:50], np.full(50, 3.0), n=2)
     assert result.estimate == pytest.approx(3) and result.interval == (-np.inf, np.inf)
+
+
+def test_untested_picks_leave_the_mean_without_an_estimate():
+    result = oo.best_outcome(PROXY, np.where(PROXY < 1.6, OUTCOME, np.nan), n=3)
+    assert np.isnan(result.estimate) and np.isnan(result.quantiles).tolist() == [False, False, True]
+    assert result.interval[0] < oo.best_outcome(COPULA, MARGIN, n=3).estimate < result.interval[1]
+
+
+def test_a_copula_that_stops_short_of_the_far_tails():
+    import pyvinecopulib as vine
+
+    # With its second parameter at 1, BB1 is Clayton's copula.
+    foreign = vine.Bicop(vine.BicopFamily.bb1, parameters=np.array([[2.0], [1.0]]))
+    found, own = (oo.best_outcome(c, [1, 2, 4, 8], n=3) for c in (foreign, oo.Clayton(2)))
+    assert found.estimate == pytest.approx(own.estimate, abs=1e-5)
