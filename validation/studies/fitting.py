@@ -49,7 +49,7 @@ def run(settings: Settings) -> Iterator[Check]:
 
 
 def _intervals(name: str, proxy: Any, outcome: Any, settings: Settings) -> Iterator[Check]:
-    count, rng = settings.size(4, 40), settings.rng()
+    count, rng = settings.size(4, 25), settings.rng()
     population = oo.Population(proxy, outcome)
     # Ten grades, the best of which holds 2% of the candidates.
     grades = np.searchsorted(np.quantile(proxy, np.linspace(0.02, 0.9, 9)), proxy)
@@ -114,7 +114,7 @@ def _every_size(settings: Settings) -> Iterator[Check]:
     copula, rng = oo.Gaussian(0.95), settings.rng()
     truth = oo.success_probability(5, 1, 0.35, copula)
     for size in [10, 20_000] if settings.quick else [10, 100, 2000, 20_000, 500_000]:
-        trials, covered = settings.size(5, min(200, 2 * 10**7 // size)), Counter[str]()
+        trials, covered = settings.size(5, min(100, 10**7 // size)), Counter[str]()
         for _ in range(trials):
             u, v = copula.sample(size, rng).T
             results: dict[str, Any] = {

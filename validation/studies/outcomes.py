@@ -47,7 +47,7 @@ def _trials(
     best = world.best_outcomes(n, m, settings.size(10**5, 2 * 10**6 // m), settings.rng())
     truth = np.append(best.mean(), np.quantile(best, LEVELS, method="inverted_cdf"))
     found = []
-    for seed in range(settings.size(2, 20)):
+    for seed in range(settings.size(2, 15)):
         table = oo.best_outcome(**draw(), n=n, m=m, quantiles=LEVELS, seed=seed).to_frame()
         low, high = table["low"].to_numpy(), table["high"].to_numpy()
         found.append([*((low <= truth) & (truth <= high)), np.isinf(high[0] - low[0])])

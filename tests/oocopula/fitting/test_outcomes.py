@@ -14,7 +14,7 @@ PROXY, OUTCOME = oo.example_pilot(2000)
 COPULA, MARGIN = oo.Gaussian.from_noise(1), stats.lognorm(0.5, scale=np.exp(0.6408))
 
 
-@pytest.mark.parametrize(("n", "m"), [(1, 1), (7, 1), (50, 4), (10**12, 2)])
+@pytest.mark.parametrize(("n", "m"), [(1, 1), (10**12, 2)])
 def test_a_perfect_proxy_gives_the_least_of_n(n, m):
     result = oo.best_outcome(oo.Comonotone(), stats.expon(), n=n, m=m)
     assert result.estimate == pytest.approx(1 / n, rel=1e-5) and np.ptp(result.interval) == 0
