@@ -70,6 +70,6 @@ def _sketch(library: Library, model: Model, deviations: float) -> Floats:
     return np.concatenate(
         [
             np.einsum("ij,ij->j", products @ block.T + slopes[:, None], block.T)
-            for block in blocks(library.points, 16 * width)
+            for block in blocks(library.points, 16 * width)  # small enough to stay in the cache
         ]
     )
