@@ -54,10 +54,11 @@ def step_test(
     plant: KnownChannels, samples: int, before: int, step: float, rng: Any, *, noise: float = 0.1
 ) -> tuple[Floats, Floats]:
     """The output and the input, from rest at 20 and 30, with some samples `before` a step."""
-    u = step * (np.arange(samples) >= before)[:, None]
+    u = np.where(np.arange(samples) >= before, step, 0.0)[:, None]
     return 20 + plant.outputs(u) + rng.normal(0, noise, u.shape), 30 + u
 
 
+LAG = KnownChannels([[([12], [8, 1], 2.4)]])
 # Wood and Berry (Chemical Engineering Science 28, 1973), sampled each minute.
 WOOD_BERRY = KnownChannels(
     [

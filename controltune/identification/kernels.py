@@ -112,7 +112,7 @@ def regressors(channels: Floats, moves: Floats, unsettled: Flags) -> Floats:
 
 
 @kernel
-def _filter(noise: tuple[float, float, float]) -> tuple[float, float, float, float]:
+def _filter(noise: tuple[float, ...]) -> tuple[float, float, float, float]:
     """The poles of the drift and of the sensor, the zero that Kalman's filter has between them,
     and the variance of the first drift beyond what that filter would leave, over the errors'."""
     log_time, log_ratio, sensor = noise
@@ -124,7 +124,7 @@ def _filter(noise: tuple[float, float, float]) -> tuple[float, float, float, flo
 
 
 @kernel(fastmath={"contract"})
-def whiten(noise: tuple[float, float, float], signal: Floats, at: Integers, out: Floats) -> float:
+def whiten(noise: tuple[float, ...], signal: Floats, at: Integers, out: Floats) -> float:
     """Put some samples of a signal through the filter that makes this noise white.
 
     It returns their sum of squares about their mean.
@@ -141,7 +141,7 @@ def whiten(noise: tuple[float, float, float], signal: Floats, at: Integers, out:
 
 @kernel
 def whitened(
-    noise: tuple[float, float, float], rows: Floats, y: Floats, at: Integers
+    noise: tuple[float, ...], rows: Floats, y: Floats, at: Integers
 ) -> tuple[Floats, Floats]:
     """White rows for the drift's first value, for `rows` and for y, and each one's `whiten` sum.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,35 +12,37 @@ import numpy as np
 from oocopula.toolkit.checks import Floats
 
 _MODEL = ("sample_time", "output_names", "input_names", "numerator", "denominator", "dead_time")
-# Each input may travel this many times its range. Unlimited, the least error comes from chatter.
-_TRAVEL = 10
 
 
 def problem_text(
-    fields: Mapping[str, Any], plants: Sequence[Mapping[str, Any]], measured: Floats
+    fields: Mapping[str, Any], plants: Sequence[Mapping[str, Any]], logged: Floats
 ) -> str:
     """The TOML for a `TransferModel`, from its `to_dict()`, its draws and its logged outputs."""
+    y0, u0, measured = (np.array(fields[key]) for key in ("y0", "u0", "measured"))
+    spreads, reach = np.nanstd(logged, axis=0), np.ptp(fields["input_range"], axis=0) / 2
     model = {key: fields[key] for key in _MODEL}
+    model |= {"y0": _rounded(y0, spreads), "u0": _rounded(u0, reach)}
     if fields["caution"]:
         model["cautions"] = [fields["caution"]]
-    ranges = np.ptp(fields["input_range"], axis=0)
-    setpoint = np.zeros(measured.shape[1])
-    setpoint[0] = np.nanstd(measured[:, 0]) / 2
-    task = {
-        "setpoint": _rounded(setpoint),
-        "steps": _settling_samples(model),
-        "noise": _rounded(fields["noise"]),
+    limits = {
+        name: _rounded((u0 + side * reach)[~measured], reach[~measured])
+        for name, side in (("u_min", -1), ("u_max", 1))
     }
-    travel = enumerate(_rounded(_TRAVEL * ranges), 1)
-    limits = ", ".join(f"input_travel_{k} = {most}" for k, most in travel)
+    steps, first = _settling_samples(model), np.arange(len(y0)) == 0
+    task: dict[str, Any] = {"setpoint": _rounded(y0 + first * spreads / 2, spreads)}
+    guess = "It steps the first output, and holds any others."
+    if measured.any():
+        model["measured"] = fields["measured"]
+        load = _rounded((u0 + reach / 4)[measured], reach[measured])
+        task["measured_load"] = [{"time": steps * model["sample_time"], "value": load}]
+        steps, guess = 2 * steps, f"{guess} Then the loads step."
+    task |= {"steps": steps, "noise": _rounded(fields["noise"], fields["noise"])}
     sections = [
-        "# An identified plant. Signals and limits are deviations from a steady state.",
+        "# An identified plant. It starts at y0 and u0, and signals and limits are in their units.",
         _table("[model]", model),
-        "# Edit these. They allow each input the range that it had in the log.\n"
-        + _table("[constraints]", {"u_min": _rounded(-ranges / 2), "u_max": _rounded(ranges / 2)}),
-        "# Edit this. It steps the first output, and holds any others.\n" + _table("[task]", task),
-        "# The most that each input's changes may add up to, so that noise does not wear it out.\n"
-        f"[performance]\nlimits = {{ {limits} }}",
+        "# Edit these. They allow each input as wide a range as it had in the log.\n"
+        + _table("[constraints]", limits),
+        f"# Edit this. {guess}\n" + _table("[task]", task),
         "# The uncertainty: equally likely plants, given the log.",
         *(_table("[[uncertainty.plants]]", plant) for plant in plants),
     ]
@@ -54,11 +57,19 @@ def _settling_samples(model: Mapping[str, Any]) -> int:
     return int(np.clip(time / model["sample_time"], 100, 1000))
 
 
-def _rounded(values: Floats) -> list[float]:
-    return [float(f"{value:.3g}") for value in values]
+def _rounded(values: Floats, sizes: Floats) -> list[float]:
+    """Each to the third figure of its size."""
+    pairs = zip(values, sizes, strict=True)
+    return [round(float(value), 2 - math.floor(math.log10(size))) for value, size in pairs]
 
 
 def _table(header: str, table: Mapping[str, Any]) -> str:
-    """Numbers, text and lists of them are written alike in JSON and in TOML."""
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items())
-    return "\n".join([header, *lines])
+    return "\n".join([header, *(f"{key} = {_value(value)}" for key, value in table.items())])
+
+
+def _value(value: Any) -> str:
+    """Numbers, text and lists of them are written alike in JSON and in TOML. Mappings are not."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        inline = (", ".join(f"{key} = {_value(v)}" for key, v in item.items()) for item in value)
+        return "[" + ", ".join(f"{{ {text} }}" for text in inline) + "]"
+    return json.dumps(value, ensure_ascii=False)

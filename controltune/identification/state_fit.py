@@ -97,15 +97,17 @@ def _doubts(estimate: LinearFit, regressors: Floats, method: _Method) -> list[Fi
 def _model(
     record: Record, tested: Flags, method: _Method, estimate: LinearFit, doubts: list[Finding]
 ) -> IdentifiedModel:
-    errors, states = estimate.standard_errors, [record.x.shape[1]]
+    errors, states = estimate.standard_errors, record.x.shape[1]
     if len(record.log_names) > 1:
         disagreements, reach = _disagreements(record, method, estimate.coefficients)
         doubts, errors = disagreements + doubts, np.hypot(errors, reach)
-    offsets = np.zeros((len(record.log_names), *states))
+    offsets = np.zeros((len(record.log_names), states))
     offsets[: len(estimate.intercepts)] = estimate.intercepts
     model = IdentifiedModel(
-        *np.hsplit(estimate.coefficients, states),
-        *np.hsplit(errors, states),
+        A=estimate.coefficients[:, :states],
+        B=estimate.coefficients[:, states:],
+        A_se=errors[:, :states],
+        B_se=errors[:, states:],
         offset=offsets[0],
         residual_sd=estimate.residual_sd,
         samples=int(np.sum(~tested)),

@@ -139,7 +139,7 @@ class TransferModel(Result, Tabular):
         from controltune.problems.tracking import TrackingProblem
 
         self._check_usable()
-        known = ("sample_time", "noise", "output_names", "input_names")
+        known = ("sample_time", "noise", "output_names", "input_names", "measured")
         defaults = {name: getattr(self, name) for name in known} | {"uncertainty": self.plants}
         return TrackingProblem(self.plant, **with_caution(self.caution, defaults | options))
 
@@ -199,12 +199,13 @@ class TransferModel(Result, Tabular):
         errors = ([f"{value:.3g}" for value in column] for column in columns.values())
         tested = f" Of those, {self.held_out.samples:,} tested it." if self.held_out else ""
         levels = zip(self.input_names + self.output_names, [*self.u0, *self.y0], strict=True)
+        point = ", ".join(f"{name} {level:.5g}" for name, level in levels)
         return paragraphs(
             f"Fitted to {len(self.logged):,} samples, {self.sample_time:.4g} apart.{tested}"
             " Brackets hold 95% of the plants in the uncertainty.",
             text_table(["channel", "transfer function", "gain", "dead time"], channels),
             text_table(["output", *columns], zip(self.output_names, *errors, strict=True)),
-            f"Working point: {', '.join(f'{name} {level:.4g}' for name, level in levels)}.",
+            f"Working point: {point}." if self.y0.any() or self.u0.any() else "",
             self.caution,
             self.refusal and f"{self.refusal} It cannot be tuned on.",
         )
@@ -236,6 +237,9 @@ def from_saved(saved: dict[str, Any]) -> TransferModel:
     for name in ("output_names", "input_names", "measured"):
         values[name] = tuple(values[name])
     values["tested"] = np.array(values["tested"], bool)
+    for details in (finding["details"] for finding in values["findings"]):
+        if "values" in details:  # JSON holds an integrator's infinite gain as text
+            details["values"] = [float(value) for value in details["values"]]
     values["findings"] = tuple(Finding(**finding) for finding in values["findings"])
     values["sample_time"] = checks.positive("sample_time", values["sample_time"])
     if errors := values["held_out"]:

@@ -69,7 +69,7 @@ def find_mode(
     itself, which may have other terms. The climb ends early once it is too slow to come near the
     log evidence of a `rival` model.
     """
-    mean, sd, low, high = np.transpose(laws)
+    mean, sd, low, high = np.array(laws, float).T
     point, damping = start.clip(low, high), 1e-3
     here = evaluate(point)
     height = here.log_likelihood + log_prior(laws, point.tolist())

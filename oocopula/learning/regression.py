@@ -74,7 +74,7 @@ def regress(
         instruments = centred(instruments, groups)
         instruments = instruments / (rms(instruments) + 1e-150)
         explained = instruments @ np.linalg.lstsq(instruments, regressors)[0]
-    triangle = np.linalg.qr(np.hstack([explained, targets]), mode="r")[:width]
+    triangle = np.asarray(np.linalg.qr(np.hstack([explained, targets]), mode="r"))[:width]
     check_independence(triangle[:, :width], _COLLINEAR)
     inverse = np.linalg.inv(triangle[:, :width])
     coefficients, covariance = inverse @ triangle[:, width:], inverse @ inverse.T

@@ -30,7 +30,8 @@ def run(settings: Settings) -> Iterator[Check]:
     except ImportError:
         peer = None
         yield note("SIPPY", "not installed")
-    importlib.import_module("controltune.identification.transfer_fit")
+    y, u = WOOD_BERRY.log(100, settings.rng())
+    lpv.identify(y=y, u=u)  # so that no compilation is timed
     for samples in (600, 6000, 60_000)[: settings.size(1, 3)]:
         y, u = WOOD_BERRY.log(samples, settings.rng())
         ours, claim = _cpu(partial(lpv.identify, y=y, u=u)), f"Wood-Berry, {samples:,} samples"

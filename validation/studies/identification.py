@@ -9,8 +9,16 @@ from scipy import stats
 
 import controltune as ct
 from controltune import lpv
-from validation.harness import FALSE_ALARM, Check, Settings, holds, note, skipped, target
-from validation.logs import FOURTH_ORDER, MIXED, SLOW_TAIL, WOOD_BERRY, KnownChannels
+from validation.harness import FALSE_ALARM, Check, Settings, holds, note, rate, skipped, target
+from validation.logs import (
+    FOURTH_ORDER,
+    LAG,
+    MIXED,
+    SLOW_TAIL,
+    WOOD_BERRY,
+    KnownChannels,
+    step_test,
+)
 
 TIMES = [5, 10, 20, 40, 80]
 TASK: dict[str, Any] = {
@@ -31,12 +39,18 @@ CASES = {
     "Mixed forms, 400 samples, drift": (MIXED, 400, 0.2, 0.0),
     "Fourth order, 400 samples, drift": (FOURTH_ORDER, 400, 0.2, 0.0),
     "Slow tail, 400 samples, drift": (SLOW_TAIL, 400, 0.2, 0.0),
+    "One lag, 60 samples": (LAG, 60, 0.0, 0.0),
+    "One lag, 30,000 samples, drift": (LAG, 30_000, 0.2, 0.0),
+    "Fourth order, 30,000 samples": (FOURTH_ORDER, 30_000, 0.0, 0.0),
+    "Slow tail, 30,000 samples, drift": (SLOW_TAIL, 30_000, 0.2, 0.0),
 }
 
 
 def run(settings: Settings) -> Iterator[Check]:
     for name in list(CASES)[: settings.size(1, len(CASES))]:
         yield from case(name, settings)
+    yield from step_tests(settings)
+    yield from pooling(settings)
     yield from heaters(settings)
 
 
@@ -44,13 +58,17 @@ def case(name: str, settings: Settings) -> Iterator[Check]:
     (plant, samples, drift, lost), rng = CASES[name], settings.rng()
     models = []
     for _ in range(settings.size(3, 10)):
-        y, u = plant.log(samples, rng, noise=NOISE, drift=drift)
+        y, u = plant.log(samples, rng, noise=NOISE, drift=drift, hold=min(samples // 15, 10))
         gaps = rng.random(samples) < lost
         y[gaps], u[gaps] = np.nan, np.nan
         models.append(lpv.identify(y=y, u=u))
     shares = [covered(model, plant) for model in models]
     claim = f"{name}: the 95% bands hold the true step responses"
     yield _mean_share(claim, shares, 0.95)
+    if len(plant.channels) == 1:
+        gain = plant.channels[0][0][0][-1]
+        inside = sum(low <= gain <= high for low, high in map(gain_interval, models))
+        yield rate("  the interval holds the true gain", inside, len(models), low=0.95)
     refused, cautioned = np.sum([[bool(m.refusal), bool(m.caution)] for m in models], axis=0)
     yield note("  of those models", f"{refused} are refused, and {cautioned} have a caution")
     if plant is WOOD_BERRY and not lost and not settings.quick:
@@ -66,10 +84,43 @@ def covered(model: lpv.TransferModel, plant: KnownChannels) -> float:
 
 def gain_interval(model: lpv.TransferModel) -> tuple[float, float]:
     """The middle 95% of the first channel's gains, which are infinite where it integrates."""
-    ends = np.array([[draw[key][0][0][-1] for key in ("numerator", "denominator")] for draw in model.draws])
+    ends = np.array(
+        [[draw[key][0][0][-1] for key in ("numerator", "denominator")] for draw in model.draws]
+    )
     with np.errstate(divide="ignore"):
         low, high = np.quantile(ends[:, 0] / ends[:, 1], [0.025, 0.975], method="nearest")
     return low, high
+
+
+def step_tests(settings: Settings) -> Iterator[Check]:
+    """Up and down, on slow and reverse-acting plants, with dead times up to a third of the log."""
+    rng, trials, errors, inside = settings.rng(), settings.size(8, 200), [], 0
+    for _ in range(trials):
+        gain, lag = rng.choice([-2.0, 2.0]), rng.choice([10, 50, 100, 200])
+        plant = KnownChannels([[([gain], [lag, 1], rng.choice([0, 5, 40, 133]))]])
+        y, u = step_test(plant, 400, rng.choice([1, 2, 5, 20, 50]), rng.choice([-10, 10]), rng)
+        model = lpv.identify(y=y, u=u)
+        low, high = gain_interval(model)
+        inside += low <= gain <= high
+        errors.append(np.inf if model.refusal else abs(model.numerator[0][0][-1] / gain - 1))
+    yield rate("Step tests: the interval holds the true gain", inside, trials, low=0.95)
+    evidence = f"its error is {np.median(errors):.1%} in the median, and at most {max(errors):.1%}"
+    yield holds("  the gain has the right sign", evidence, max(errors) < 1)
+
+
+def pooling(settings: Settings) -> Iterator[Check]:
+    """Two logs of 300 samples, of which the second may have another gain."""
+    rng, trials = settings.rng(), settings.size(2, 50)
+    for ratio in (1, 1.15, 1.3):
+        told = 0
+        for _ in range(trials):
+            (y, u), (other_y, other_u) = LAG.log(300, rng), LAG.log(300, rng)
+            model = lpv.identify(y=[y, other_y], u=[u, other_u / ratio])
+            told += any(finding.kind == "disagreement" for finding in model.findings)
+        if ratio == 1:
+            yield rate("Two logs of one plant are said to disagree", told, trials, high=0.05)
+        else:
+            yield note(f"  with gains {ratio - 1:.0%} apart", f"{told} of {trials}")
 
 
 def certificates(models: list[lpv.TransferModel], rng: np.random.Generator) -> Iterator[Check]:
