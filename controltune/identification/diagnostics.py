@@ -86,9 +86,10 @@ def _against_a_constant(
         return []
     if run.std() < max(error, _SETTLED * spread):
         return found("untested", signal=fit.name)
-    if (y - run).std() >= NO_BETTER * y.std():
-        return found("no better held out", signal=fit.name)
-    return found("drift", signal=fit.name)
+    if (y - run).std() < NO_BETTER * y.std():
+        return found("drift", signal=fit.name)
+    # Most of a step's response may come in the held-out samples, which no fit could then foresee.
+    return [] if fit.stepped else found("no better held out", signal=fit.name)
 
 
 def _misfit(fit: OutputFit, input_names: tuple[str, ...]) -> list[Finding]:

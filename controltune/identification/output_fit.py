@@ -34,7 +34,7 @@ class OutputFit:
     """The search for the channels of output i, which runs when this is made.
 
     `output` is the output in the units of `size`, over the timeline's `places`, and `parts` are the
-    chosen channels.
+    chosen channels. `stepped` is whether every stretch is a step test.
     """
 
     def __init__(self, line: Timeline, i: int, max_delay: float | None) -> None:
@@ -58,8 +58,8 @@ class OutputFit:
         self.output = output.expecting_noise(output.solve(guess).variance)
         self._best, self._rivals = structure.candidates(self.output, guess)
         # The end of a step test is one extrapolation, which cannot tell forms apart.
-        stepped = all(starts.single_steps(self._inputs(place)).all() for place in self.places)
-        if line.tested.any() and not stepped:
+        self.stepped = all(starts.single_steps(self._inputs(place)).all() for place in self.places)
+        if line.tested.any() and not self.stepped:
             self._chosen = structure.choose(self.output, self._best, self._rivals, self.tested)
         else:
             self._chosen = structure.plainest(self.output, self._best, self._rivals)

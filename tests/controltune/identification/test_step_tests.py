@@ -39,6 +39,15 @@ def test_a_single_step(before, step, gain, lag, dead_time):
     assert (model.u0[0], model.y0[0]) == pytest.approx((30 + step / 2, 20 + gain * step / 2), 0.02)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_response_that_comes_only_in_the_held_out_samples_is_not_refused(seed):
+    plant = KnownChannels([[([2], [30, 1], 40)]])
+    y, u = step_test(plant, 120, 50, 10, np.random.default_rng(seed))
+    model = lpv.identify(y=y, u=u)
+    assert first_order(model) == pytest.approx((2, 30, 40), rel=0.15)
+    assert model.caution
+
+
 def test_lags_that_no_form_has_are_not_taken_for_a_transient():
     plant = KnownChannels([[([2], np.poly([-1 / 15] * 4) * 15**4, 0)]])
     y, u = step_test(plant, 300, 1, 10, np.random.default_rng(0), noise=0.02)
