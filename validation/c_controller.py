@@ -3,17 +3,20 @@
 import ctypes
 import os
 import subprocess
-from functools import cache
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from controltune.mpc.c_export import c_files
 from oocopula.toolkit.checks import Floats
 
 # It names the folder of DAQP's unpacked source distribution, which holds csrc/.
 VARIABLE = "DAQP_SOURCE"
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
+_DAQP_FILES = "daqp", "auxiliary", "factorization"
 _POINTER = ctypes.POINTER(ctypes.c_double)
 
 
@@ -21,35 +24,49 @@ def daqp_sources() -> Path | None:
     return Path(os.environ[VARIABLE], "csrc") if os.environ.get(VARIABLE) else None
 
 
+class Builder:
+    """Builds exports in a folder, where it compiles DAQP once for each set of flags."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._daqp: dict[Sequence[str], list[Path]] = {}
+
+    def build(
+        self,
+        controller: Any,
+        stem: str,
+        flags: Sequence[str] = (),
+        *,
+        extra: Sequence[Any] = (),
+        **labels: Any,
+    ) -> ctypes.CDLL:
+        """One library of the export, DAQP, and any `extra` sources and flags of their own."""
+        if flags not in self._daqp:
+            sources = [f"{daqp_sources()}/src/{name}.c" for name in _DAQP_FILES]
+            _compile(folder := self._new_folder(), *flags, "-c", *sources)
+            self._daqp[flags] = list(folder.glob("*.o"))
+        folder = self._new_folder()
+        for suffix, text in c_files(controller, stem, **labels).items():
+            (folder / f"{stem}{suffix}").write_text(text, encoding="utf-8")
+        inputs = *extra, f"{stem}.c", *self._daqp[flags]
+        _compile(folder, *STRICT, *flags, "-I.", "-shared", "-o", "built.so", *inputs, "-lm")
+        return ctypes.CDLL(str(folder / "built.so"))
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._folder))
+
+
 def _compile(folder: Path, *arguments: Any) -> None:
-    include = f"-I{daqp_sources()}/include"
-    command = [os.environ.get("CC", "cc"), "-fPIC", include, *map(str, arguments)]
+    options = "-fPIC", "-fno-semantic-interposition", f"-I{daqp_sources()}/include"
+    command = ["cc", *options, *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(done.stderr)
 
 
-@cache
-def _daqp_objects(folder: Path, flags: tuple[str, ...]) -> list[Path]:
-    names, built = ("daqp", "auxiliary", "factorization"), folder / "".join(("daqp", *flags))
-    built.mkdir()
-    _compile(built, *flags, "-c", *(f"{daqp_sources()}/src/{name}.c" for name in names))
-    return [built / f"{name}.o" for name in names]
-
-
-def build(sources: list[Path], folder: Path, *flags: str) -> ctypes.CDLL:
-    """One library of these sources and DAQP, which is compiled once in `folder` for these flags."""
-    library = sources[0].with_name(f"{sources[0].stem}{''.join(flags)}.so")
-    objects = _daqp_objects(folder, flags)
-    _compile(folder, *STRICT, *flags, "-shared", "-o", library, *sources, *objects, "-lm")
-    return ctypes.CDLL(str(library))
-
-
 def pointer(values: Any) -> Any:
-    """To a copy of them as doubles, or null for None."""
-    if values is None:
-        return None
-    return np.array(values, float, ndmin=1, order="C").ctypes.data_as(_POINTER)
+    """To them as doubles, copied only if they must be, or null for None."""
+    return None if values is None else np.ascontiguousarray(values, float).ctypes.data_as(_POINTER)
 
 
 class CController:
@@ -61,12 +78,12 @@ class CController:
         self.call("reset", None, None)
 
     def call(self, function: str, *arrays: Any) -> int:
-        arguments = [each if isinstance(each, _POINTER) else pointer(each) for each in arrays]
         memory = ctypes.c_void_p(self.memory.ctypes.data)
-        return int(getattr(self._library, f"{self._name}_{function}")(memory, *arguments))
+        return int(
+            getattr(self._library, f"{self._name}_{function}")(memory, *map(pointer, arrays))
+        )
 
     def step(self, y: Any, setpoint: Any, measured_load: Any = None, applied: Any = None) -> Floats:
         u = np.empty(self._inputs)
-        signals = y, setpoint, measured_load, applied, u.ctypes.data_as(_POINTER)
-        self.fallbacks += self.call("step", *signals)
+        self.fallbacks += self.call("step", y, setpoint, measured_load, applied, u)
         return u

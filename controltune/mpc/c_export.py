@@ -47,6 +47,12 @@ class _Field(NamedTuple):
     comment: str = ""
 
 
+def check_stem(stem: str) -> None:
+    """Refuse a file name that an #include cannot hold."""
+    if not stem.isprintable() or re.search(r"""["'\\]|\?\?""", stem):
+        raise ValueError(f"C cannot include a file named {stem!r}; leave out quotes and the like")
+
+
 def c_files(
     controller: TrackingMPC | LinearMPC,
     stem: str,
@@ -64,8 +70,7 @@ def c_files(
 
     The `notes` and the labels go into the header's comment. A regulator's outputs are its states.
     """
-    if not stem.isprintable() or re.search(r"""["'\\]|\?\?""", stem):
-        raise ValueError(f"C cannot include a file named {stem!r}; leave out quotes and the like")
+    check_stem(stem)
     name = re.sub(r"\W", "_", stem, flags=re.ASCII)
     name = name if name[:1].isalpha() else f"mpc_{name}"
     data = describe(controller)

@@ -17,6 +17,8 @@ _WHOLE = 1e-9
 _LONGEST = 1e9
 # A direction this small, beside the others, is one that no input reaches or no output sees.
 _HIDDEN = 1e-8
+# This share of A is all that it leaves of the end of a delay line, once the basis has been turned.
+_ROUNDING = 1e-13
 
 Stack = TypeVar("Stack", "SampledPlants", Realisation)
 
@@ -181,13 +183,15 @@ def _minimal(A: Floats, B: Floats, C: Floats) -> tuple[Floats, Floats, Floats]:
 def _krylov_basis(A: Floats, B: Floats) -> Floats:
     """An orthonormal basis for the columns of B, A B, A A B, ..."""
     basis, waiting = np.empty((len(A), 0)), list(B.T)
+    rounding = _ROUNDING * np.linalg.norm(A)
     while waiting and basis.shape[1] < len(A):
         column = fresh = waiting.pop(0)
         for _ in range(2):  # one pass leaves rounding in the directions already found
             fresh = fresh - basis @ (basis.T @ fresh)
         if (length := np.linalg.norm(fresh)) > _HIDDEN * np.linalg.norm(column):
             basis = np.column_stack([basis, fresh / length])
-            waiting.append(A @ basis[:, -1])
+            if np.linalg.norm(following := A @ basis[:, -1]) > rounding:
+                waiting.append(following)
     return basis
 
 

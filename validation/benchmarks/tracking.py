@@ -15,9 +15,9 @@ HORIZON = 10
 PLANTS = 10
 
 
-def run(settings: Settings) -> Iterator[Check]:
+def two_lags() -> ct.TrackingProblem:
     lags = ct.Plant.from_polynomials([2], np.polymul([10, 1], [3, 1]), dead_time=2)
-    small = ct.TrackingProblem(
+    return ct.TrackingProblem(
         lags,
         sample_time=1,
         setpoint=1,
@@ -28,8 +28,11 @@ def run(settings: Settings) -> Iterator[Check]:
         noise=0.01,
         uncertainty=ct.VariedPlants(gain=0.15, time_constant=0.15, extra_dead_time=1),
     )
+
+
+def run(settings: Settings) -> Iterator[Check]:
     column = ct.TrackingProblem.from_toml(FILES["woodberry"])
-    for name, problem, wanted in (("4 states", small, 60), ("Wood-Berry", column, 30)):
+    for name, problem, wanted in (("4 states", two_lags(), 60), ("Wood-Berry", column, 30)):
         for plants, goal in ((PLANTS, wanted), (1, None)):
             ours, peer = _times(problem, plants, settings.size(1, 3), settings.rng())
             claim = f"{name}, {plants} plant(s) for each controller, against DAQP and NumPy"

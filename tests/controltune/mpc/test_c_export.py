@@ -12,7 +12,7 @@ from controltune.examples import FILES
 from controltune.mpc.c_export import c_files
 from tests.controltune.mpc.loops import EVERY_FEATURE, WIDE, follow
 from tests.files import RELEASED
-from validation.c_controller import VARIABLE, CController, build, daqp_sources
+from validation.c_controller import VARIABLE, Builder, CController, daqp_sources
 
 SINGLE = "-DDAQP_SINGLE_PRECISION"
 # The share of an input's largest change by which C may differ, in each precision.
@@ -24,13 +24,10 @@ def compiled(tmp_path_factory):
     if daqp_sources() is None:
         absent = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         absent(f"{VARIABLE} must name the folder of DAQP's source distribution")
-    daqp = tmp_path_factory.mktemp("daqp")
+    builder = Builder(tmp_path_factory.mktemp("c"))
 
     def compile_export(controller, inputs, flags=(), stem="oven", name="oven", **labels):
-        source = tmp_path_factory.mktemp("export") / f"{stem}.c"
-        for suffix, text in c_files(controller, stem, **labels).items():
-            source.with_suffix(suffix).write_text(text, encoding="utf-8")
-        return CController(build([source], daqp, *flags), name, inputs)
+        return CController(builder.build(controller, stem, flags, **labels), name, inputs)
 
     return compile_export
 

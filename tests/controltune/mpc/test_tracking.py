@@ -164,3 +164,11 @@ def test_a_scipy_transfer_function_may_have_several_outputs():
 def test_plants_that_are_too_large_or_incomplete_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_channels_that_share_an_integrator_keep_one_copy_of_it():
+    flows = np.array([[-0.1, 0, 0.1], [0.1, -0.1, 0]])
+    tanks = ct.Plant.from_polynomials(flows[..., None], [1, 0], dead_time=1)
+    poles = np.linalg.eigvals(state_space(tanks, 1)[0])
+    assert np.count_nonzero(np.abs(poles - 1) < 1e-6) == 2
+    np.testing.assert_allclose(step_response(tanks, 1, 11)[-1], 10 * flows, atol=1e-9)
