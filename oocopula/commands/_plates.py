@@ -68,6 +68,7 @@ def next_plate(arguments: argparse.Namespace) -> Together:
     more = sheets.progress(wanted) | _by_id(result, library.ids) | {"ranking": ranking}
     found = result.describe(library.ids) if ranking else _introduction(arguments, screen, library)
     steps = paragraphs(
+        _latest_hits(sheets, result, library.ids),
         f"The {result.ranking.size:,} untested are ranked in {ranking}." if ranking else "",
         sheets.next_steps(wanted) or "The screen is finished.",
     )
@@ -95,20 +96,22 @@ def _directions(arguments: argparse.Namespace) -> tuple[list[bool], bool]:
 
 
 def _earlier_rows(arguments: argparse.Namespace, library: _Library) -> Iterator[Row]:
-    """The rows of the --earlier files that have an outcome."""
-    keys = {name: key for key, name in enumerate(library.ids)} if arguments.earlier else {}
-    for path in arguments.earlier:
-        table = read_table(path, [arguments.outcome])
+    """The rows that have an outcome, in the --earlier files or else in the library."""
+    paths = arguments.earlier or ([arguments.library] if arguments.outcome else [])
+    keys = {name: key for key, name in enumerate(library.ids)} if paths else {}
+    outcome_column = arguments.outcome or "outcome"
+    for path in paths:
+        table = read_table(path, [outcome_column])
         column = next((name for name in (library.column, "id") if name and name in table), None)
         if column is None and not Path(path).samefile(arguments.library):
             raise ValueError(f"{path} needs a column {library.column or 'id'!r} of ids")
         names = table.text(column) if column else read_ids(table, None)
-        outcomes = told(table, arguments.outcome)
+        outcomes = told(table, outcome_column)
         for i, (name, outcome) in enumerate(zip(names, outcomes, strict=True)):
             if outcome is not None:
                 if (key := keys.get(name, keys.get(name.removeprefix("'")))) is None:
                     raise table.refusal(str(column), i, f"is not in {arguments.library}")
-                yield Row(0, key, outcome, table, i, arguments.outcome)
+                yield Row(0, key, outcome, table, i, outcome_column)
 
 
 def _stored_audit(sheets: Sheets) -> dict[str, Any] | None:
@@ -140,6 +143,16 @@ def _resume(
     if threshold is None and (has_words or are_flags or screen.audit):
         outcomes = as_verdicts(rows)
     screen.tell([row.key for row in rows], outcomes)
+
+
+def _latest_hits(sheets: Sheets, result: Screening, ids: Sequence[str]) -> str:
+    """All the hits of a later round, of which the result may name only the best."""
+    number = sheets.done[-1].round if sheets.done else 0
+    if result.hits is None or number < 2:
+        return ""
+    keys = [row.key for row in sheets.done if row.round == number]
+    names = [ids[key] for key in np.intersect1d(keys, result.hits)]
+    return f"Hits of round {number}: {', '.join(names) or 'none'}."
 
 
 def _by_id(result: Screening, ids: Sequence[str]) -> dict[str, Any]:

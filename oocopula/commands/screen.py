@@ -41,7 +41,7 @@ def register(subparsers: Any) -> None:
         "--earlier", metavar="FILE", nargs="+", default=[], help="ids and outcomes that you have"
     )
     parser.add_argument(
-        "--outcome", metavar="COLUMN", default="outcome", help="the real result, in those files"
+        "--outcome", metavar="COLUMN", help="the real results in those files, or in LIBRARY"
     )
     _options.add_conventions(parser)
     parser.add_argument(
@@ -61,8 +61,8 @@ def screen(arguments: argparse.Namespace) -> Any:
 def _simulated(arguments: argparse.Namespace) -> Any:
     from oocopula.commands._answers import Together
 
-    of_files = arguments.sheet, arguments.id, arguments.earlier, arguments.higher
-    if any(of_files) or arguments.proxy != ["proxy"]:
+    of_files = arguments.sheet, arguments.id, arguments.earlier, arguments.outcome
+    if any(of_files) or arguments.higher or arguments.proxy != ["proxy"]:
         raise ValueError("give the LIBRARY file")
     print(
         f"No LIBRARY file was given, so this screens {_SIMULATED:,} simulated candidates.",

@@ -80,6 +80,14 @@ def test_a_full_plate_follows_once_half_of_the_last_is_done(run):
     assert len(answer["test_next"]) == 14 and len(fill(answer)) == 12
 
 
+def test_each_round_names_all_of_its_hits(run, capsys):
+    fill(run())
+    hits = sorted(HITS.intersection(fill(run())))
+    command = "screen library.csv --proxy a b c --tests 30 --threshold 1 --sheet plate.csv"
+    assert main(command.split()) == 0
+    assert f"Hits of round 2: {', '.join(hits)}." in " ".join(capsys.readouterr().out.split())
+
+
 def test_an_edited_ranking_is_left_alone(run):
     fill(run())
     ranking = Path(run()["ranking"])
@@ -94,6 +102,8 @@ def test_earlier_results_are_learned_from_and_not_repeated(run):
     answer = run("--threshold 1 --earlier old.csv --outcome IC50")
     assert len(answer["tested"]) == 200 and len(answer["scores"]) == 3
     assert len(answer["test_next"]) == 12 and min(answer["test_next"]) >= "m200"
+    LIBRARY.assign(IC50=earlier["IC50"]).to_csv("library.csv", index=False)
+    assert run("--threshold 1 --outcome IC50") == answer
     Path("old.csv").write_text("name,outcome\nm001,1\nx,2\n")
     assert "row 3: 'x' is not in library.csv" in run("--threshold 1 --earlier old.csv", 2)
 
