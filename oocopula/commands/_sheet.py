@@ -84,7 +84,7 @@ class Sheets:
 
     def progress(self, wanted: np.ndarray) -> dict[str, Any]:
         """The last round, its file and the ids to test, for a program to read."""
-        names = [self._ids[key] for key in wanted]
+        names = sorted(self._ids[key] for key in wanted)
         return {"sheet": str(self.file(self.last)), "round": self.last, "test_next": names}
 
     def next_steps(self, wanted: np.ndarray) -> str:
@@ -196,7 +196,7 @@ def told(table: Table, column: str) -> list[Any]:
     except ValueError as error:
         error.add_note("For a test that failed, type NA. Put any remark in a column of its own.")
         raise
-    outcomes = np.ma.asarray(values).astype(object).filled(math.nan)
+    outcomes = np.ma.filled(values.astype(object), math.nan)
     outcomes[void | (_cells(table, column) == "").to_numpy(bool)] = None
     return outcomes.tolist()
 

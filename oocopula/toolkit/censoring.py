@@ -50,7 +50,7 @@ def censored(name: str, outcome: Any) -> Censored:
     try:
         values = checks.floats(name, outcome)
     except TypeError:
-        cells = np.ma.array(outcome, object, copy=True)
+        cells: Any = np.ma.array(outcome, object, copy=True)
     else:
         return Censored(values, np.zeros(values.shape, np.int8))
     qualifiers = np.full(cells.shape, "=", "U2")

@@ -22,7 +22,7 @@ def find_summary(rows: pd.Index, labels: pd.Series, columns: list[Floats]) -> in
     if (labelled := named[named.isin(_LABELS.split(","))]).size or not columns:
         return min(labelled.index, default=None)
     # Values condemn a row where honest rows in such a place would seldom match so well.
-    gaps = np.flatnonzero(np.diff(rows) > 1) + 1 if rows[-1] - rows[0] >= len(rows) else []
+    gaps: Any = np.flatnonzero(np.diff(rows) > 1) + 1 if rows[-1] - rows[0] >= len(rows) else []
     limits = {len(rows) - 1: 5e-4} if len(rows) < 10**6 else {}
     limits |= {i: 0.01 / len(gaps) for i in gaps[-1:]}
     limits |= {rows.get_loc(row): 0.01 for row in named.index[:1]}
@@ -40,7 +40,7 @@ def _running(column: Floats) -> pd.Series:
         known = np.isfinite(part := column[start : start + _CHUNK])
         counts = count + (np.arange(part.size, dtype=float) if known.all() else known.cumsum() - 1)
         sums = total + (part := np.where(known, part, 0)).cumsum() - part
-        total, count, ratio = sums[-1] + part[-1], count + np.count_nonzero(known), sums / part
+        total, count, ratio = sums[-1] + part[-1], count + int(known.sum()), sums / part
         close = np.flatnonzero((np.abs(ratio - 1) < 1e-4) | (np.abs(ratio / counts - 1) < 1e-4))
         found.append([start + close, sums[close], sums[close] / counts[close]])
     places, *statistics = map(np.concatenate, zip(*found, strict=True))

@@ -34,7 +34,7 @@ class Table:
         filled = [i for i in range(skip, len(sheet.top)) if "".join(sheet.top[i]).strip()]
         self._top = [sheet.top[i] for i in filled]
         if filled and _holds_units(*self._top):
-            self._units, skip = self._top.pop(0), filled[0] + 1
+            self._units, skip = list(self._top.pop(0)), filled[0] + 1
         self._mark = usual_mark({c for row in self._top for c in row[:_SAMPLED]}, sheet.separator)
         self._read = partial(sheet.read, skip, len(self.header))
         label = next((j for j, name in enumerate(self.header) if name and sheet.title), 0)
@@ -107,7 +107,7 @@ class Table:
 
     def times(self, column: str) -> Floats:
         """Seconds from the first row, from numbers in the header's unit, dates or clock times."""
-        if is_number(self.first(column)):
+        if any(map(is_number, self.sample(self.index(column))[:2] or [self.first(column)])):
             return times.numbers_as_seconds(self.numbers(column), self.heading(column))
         return times.as_seconds(self.cells(self.index(column)), partial(self.refusal, column))
 
