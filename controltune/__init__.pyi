@@ -15,6 +15,7 @@ from .performance.metrics import step_metrics as step_metrics
 from .performance.responses import Response as Response
 from .performance.status import Status as Status
 from .problems.design import Design as Design
+from .problems.pid import PID as PID
 from .problems.regulation import TuningProblem as TuningProblem
 from .problems.tracking import TrackingProblem as TrackingProblem
 from .problems.uncertainty import GaussianPlants as GaussianPlants
@@ -28,6 +29,7 @@ from .tuning.export import load_controller as load_controller
 from .tuning.export import read_design as read_design
 from .tuning.export import read_weights as read_weights
 from .tuning.fleet import fleet_test as fleet_test
+from .tuning.front import trade_off as trade_off
 from .tuning.plots import plot_pairs as plot_pairs
 from .tuning.plots import plot_responses as plot_responses
 from .tuning.result import Tuning as Tuning

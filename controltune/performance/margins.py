@@ -90,8 +90,8 @@ def margins_and_noise(loops: LinearLoops, steps: int) -> tuple[Floats, Floats]:
     count, inputs = len(loops.F), loops.load.shape[1]
     if count <= _FEW:
         measured = [_in_full(loops, k) for k in range(count)]
-        margins = np.concatenate([_disk_margins(responses) for responses, _ in measured])
-        return margins, np.concatenate([gains for _, gains in measured])
+        margins = np.concatenate([_disk_margins(responses) for _, responses, _ in measured])
+        return margins, np.concatenate([gains for _, _, gains in measured])
     points = min(_MOST_POINTS, max(_LEAST_POINTS, 2 ** math.ceil(math.log2(3 * steps))))
     size = 1 + _CHUNK_NUMBERS // (loops.F[0].size + points * inputs * loops.noise.shape[2])
     parts = [_estimated(loops, slice(k, k + size), points) for k in range(0, count, size)]
@@ -99,15 +99,22 @@ def margins_and_noise(loops: LinearLoops, steps: int) -> tuple[Floats, Floats]:
     return _disk_margins(responses) * (1 - _ESTIMATE_SLACK), gains * (1 + _ESTIMATE_SLACK)
 
 
-def _in_full(loops: LinearLoops, k: int) -> tuple[Complexes, Floats]:
-    """One loop's responses to loads, on a fine grid that holds each pole's frequency; its gains."""
+def sensitivity(loops: LinearLoops) -> tuple[Floats, Floats]:
+    """Angles per sample, and the size of one loop's sensitivity at each input; NaN if unstable."""
+    angles, responses, _ = _in_full(loops, 0)
+    return angles, np.abs(1 + np.diagonal(responses[0], axis1=1, axis2=2))
+
+
+def _in_full(loops: LinearLoops, k: int) -> tuple[Floats, Complexes, Floats]:
+    """A fine grid that holds each pole's frequency, one loop's responses to loads, its gains."""
     from scipy.linalg import matrix_balance, schur
 
     F, inputs, direct = loops.F[k], loops.load.shape[1], loops.noise_to_input[k : k + 1]
     poles = np.linalg.eigvals(F) if np.isfinite(F).all() else np.array([np.inf])
     # A pole at 1 belongs to a target or a last input, which the loop does not feed back.
     if np.abs(poles).max() > 1 + 1e-6:
-        return np.full((1, 1, inputs, inputs), np.nan, complex), np.full(direct.shape, np.inf)
+        unknown = np.full((1, 1, inputs, inputs), np.nan, complex)
+        return np.array([np.pi]), unknown, np.full(direct.shape, np.inf)
     grids = np.geomspace(1e-5, np.pi, _FREQUENCIES), np.linspace(0, np.pi, _FREQUENCIES)
     angles = np.unique(np.concatenate([*grids, np.abs(np.angle(poles))]).clip(1e-5))
     balanced, (scale, _) = matrix_balance(F, permute=False, separate=True)
@@ -119,7 +126,7 @@ def _in_full(loops: LinearLoops, k: int) -> tuple[Complexes, Floats]:
         states[i] = (states[i] + np.tensordot(T[i, i + 1 :], states[i + 1 :], 1)) / (z - T[i, i])
     responses = np.moveaxis(np.tensordot(loops.to_input[k] * scale @ U, states, 1), 2, 0)
     power = np.trapezoid(np.abs(responses[:, :, inputs:] + direct) ** 2, angles, axis=0) / np.pi
-    return responses[None, :, :, :inputs], np.sqrt(power)[None]
+    return angles, responses[None, :, :, :inputs], np.sqrt(power)[None]
 
 
 def _estimated(loops: LinearLoops, rows: slice, points: int) -> tuple[Complexes, Floats]:

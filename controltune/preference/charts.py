@@ -12,7 +12,7 @@ from controltune.preference.interview import Pair
 from controltune.preference.page import Display
 from controltune.preference.svg import Signal
 from controltune.problems.base import Problem
-from oocopula.toolkit.checks import Floats
+from controltune.problems.limited import limited_states, with_unit
 
 _WORDS = {
     "iae": "Integral of absolute error",
@@ -61,7 +61,7 @@ def _outputs(gallery: Gallery, response: Response) -> list[Signal]:
     targets = reference + (0.0 if isinstance(measure.final, str) else measure.final)
     signals = []
     for k, limits in enumerate(problem.output_limits):
-        title = _with_unit(problem.labels.output_names[k], problem.labels.output_units[k])
+        title = with_unit(problem.labels.output_names[k], problem.labels.output_units[k])
         signal = Signal(title, t, response.y[:, k], limits)
         if problem.tracked[k]:
             signal = signal._replace(target=targets[:, k])
@@ -76,43 +76,18 @@ def _outputs(gallery: Gallery, response: Response) -> list[Signal]:
 
 
 def _limited_states(problem: Problem, response: Response) -> list[Signal]:
-    """Each state, or sum of states, that has a limit. Rows of M that are parallel share a panel."""
-    limits: dict[tuple[float, ...], Floats] = {}
-    for row, most in zip(*problem.state_limits, strict=True):
-        if not row.any():
-            continue
-        first, *others = row[row != 0]
-        factor = np.sign(first) if others else first
-        bounds = limits.setdefault(tuple(row / factor), np.array([-np.inf, np.inf]))
-        if factor > 0:
-            bounds[1] = min(bounds[1], most / factor)
-        else:
-            bounds[0] = max(bounds[0], most / factor)
-    return [
-        Signal(_sum_of_states(problem, row), response.t, response.x[:, : len(row)] @ row, bounds)
-        for row, bounds in limits.items()
-    ]
-
-
-def _sum_of_states(problem: Problem, row: tuple[float, ...]) -> str:
-    first, *others = used = np.flatnonzero(row)
-    if not others:
-        return _with_unit(problem.labels.state_names[first], problem.labels.state_units[first])
-    return "Limited sum: " + " ".join(f"{row[k]:+g} x{k + 1}" for k in used).removeprefix("+")
+    limited = limited_states(problem, response.x)
+    return [Signal(title, response.t, values, bounds) for title, values, bounds in limited]
 
 
 def _inputs(problem: Problem, response: Response) -> list[Signal]:
     # Each move is held until the next sample.
     times, moves = response.t.repeat(2)[1:-1], response.u.repeat(2, axis=0)
-    titles = map(_with_unit, problem.labels.input_names, problem.labels.input_units)
+    titles = map(with_unit, problem.labels.input_names, problem.labels.input_units)
     return [
         Signal(title, times, values[: len(times)], limits)
         for title, values, limits in zip(titles, moves.T, problem.input_limits, strict=True)
     ]
-
-
-def _with_unit(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit else name
 
 
 def _feature_label(problem: Problem, name: str) -> str:

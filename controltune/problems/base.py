@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 from abc import ABC, abstractmethod
@@ -49,6 +50,7 @@ class Problem(ABC):
 
     # Set by a subclass before it calls `__init__`.
     steps: int
+    sample_time: float
     width: int  # how many numbers a run records at each step
     sampler: Sampler
     labels: Labels
@@ -57,6 +59,8 @@ class Problem(ABC):
     has_hard_limits: bool
     has_integral_action: bool
     input_limits: Floats  # the lowest and the highest value of each input
+    slew: Floats  # the most that each input may change in a sample
+    previous_input: Floats  # before the first move
     output_limits: Floats
     state_limits: tuple[Floats, Floats]  # M x <= f
     input_scale: Floats  # a typical size of each input
@@ -107,12 +111,27 @@ class Problem(ABC):
         }
         self.index = PerformanceIndex(index, **self._conventions)
         self._learned_on = getattr(index, "problem_id", "")
-        limited = self.requirements.features
-        self._limited = self.features(limited) if limited else None
-        for features in filter(None, [self.index.features, self._limited]):
-            features.check_sizes(outputs, len(self.input_scale))
+        self._check_features()
         self.index_name = self.index.describe(self.labels.output_names, self.labels.input_names)
         self.index_unit = self.labels.time_unit if self.index.is_time else ""
+
+    @property
+    def _limited(self) -> Features | None:
+        return self.features(self.requirements.features) if self.requirements.features else None
+
+    def _check_features(self) -> None:
+        for features in filter(None, [self.index.features, self._limited]):
+            features.check_sizes(len(self.output_scale), len(self.input_scale))
+
+    def with_limit(self, name: str, most: float) -> Problem:
+        """A copy whose trials must also keep this quantity within `most`.
+
+        :meta private:
+        """
+        problem = copy.copy(self)
+        problem.requirements = self.requirements.with_limit(name, most)
+        problem._check_features()
+        return problem
 
     def features(self, names: Sequence[str]) -> Features:
         """These features, as this problem measures them.
@@ -217,6 +236,13 @@ class Problem(ABC):
     def controller(self, Q: Design | ArrayLike, R: ArrayLike | None = None, **settings: Any) -> Any:
         """The MPC with these weights and settings, to step in a loop of your own."""
 
+    def allowed_input(self, wanted: Floats, last: Floats) -> Floats:
+        """The nearest input that the bounds and the slew allow.
+
+        :meta private:
+        """
+        return wanted.clip(last - self.slew, last + self.slew).clip(*self.input_limits.T)
+
     # Scenarios and runs
 
     def draw(self, size: int, rng: np.random.Generator, *, nominal: bool = False) -> Any:
@@ -277,18 +303,18 @@ class Problem(ABC):
 
     # Judging
 
-    def assess(self, designs: Designs, size: int, rng: np.random.Generator) -> Record:
-        """Test every design on the same `size` fresh scenarios.
+    def assess(self, controllers: Any, size: int, rng: np.random.Generator) -> Record:
+        """Test every controller on the same `size` fresh scenarios.
 
         Returns
         -------
         dict
-            What `trial` and `of_model` measure, with a row for each design and a column for each
-            scenario.
+            What `trial` and `of_model` measure, with a row for each controller and a column for
+            each scenario.
 
         :meta private:
         """
-        controllers, count = self.build(designs), len(designs["Q"])
+        count = len(controllers[0])
         values: Record = {}
         for first in range(0, size, self.chunk):
             draws = min(self.chunk, size - first)
@@ -388,8 +414,8 @@ class Problem(ABC):
 
     # What is said of the problem
 
-    def notes(self, design: Designs) -> list[str]:
-        """What a reader of this design's certificate must also know, such as waivers and cautions.
+    def notes(self, controller: Any) -> list[str]:
+        """What a reader of its certificate must also know, such as waivers and cautions.
 
         :meta private:
         """

@@ -15,11 +15,13 @@ from numpy.typing import ArrayLike
 from controltune.mpc.linear import LinearMPC
 from controltune.mpc.loops import Regulators, measure, regulate, regulators
 from controltune.mpc.model import Model
+from controltune.mpc.sampling import SampledPlants
 from controltune.numerics.arrays import matrix, positive_vector, vector, weight
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops
 from controltune.performance.metrics import Final
 from controltune.performance.responses import Response
+from controltune.performance.status import INFEASIBLE
 from controltune.problems.base import (
     MAX_DRAWS,
     Problem,
@@ -31,7 +33,9 @@ from controltune.problems.design import Design, Designs, after_design
 from controltune.problems.files import read_problem
 from controltune.problems.labels import take_labels
 from controltune.problems.plants import StatePlants
+from controltune.problems.requirements import TOUCHING
 from controltune.problems.settings import BACK_OFF, Setting, firmness, one_of
+from controltune.problems.stepped import Law, Signals, Stepped, motion, stepped_loops
 from controltune.problems.tracking import TrackingProblem
 from controltune.problems.uncertainty import Sampler, UncertaintyLike
 from controltune.problems.weights import random_weights, typical_sizes
@@ -154,6 +158,8 @@ class TuningProblem(Problem):
         self.has_hard_limits = bool(np.any(np.isinf(penalties) & np.isfinite(f)))
         self.has_integral_action, self.width = model.integrators > 0, model.states + m
         self.input_limits = np.column_stack([model.layout.lower[:m], model.layout.upper[:m]])
+        self.slew = model.layout.upper[m : 2 * m] if model.layout.slew_rows else np.full(m, np.inf)
+        self.sample_time = model.sample_time or 1.0
         self.output_limits = np.tile([-np.inf, np.inf], (len(starts), 1))
         self.state_limits = M, f
         if model.sample_time is None:
@@ -452,17 +458,39 @@ class TuningProblem(Problem):
 
     def run(
         self,
-        controllers: Regulators,
+        controllers: Regulators | Stepped,
         scenarios: Scenarios,
         *,
         extra_delay: int = 0,
         calm: bool = False,
     ) -> Response:
         """Every controller on every scenario, with the scenarios varying fastest."""
+        noise, delay = None if calm else scenarios.noise, self.delay + extra_delay
+        if isinstance(controllers, Stepped):
+            return self._stepped(controllers, scenarios._replace(noise=noise), delay)
         A, B = (np.tile(stack, (len(controllers.Q), 1, 1)) for stack in scenarios[:2])
         repeated = Regulators(*(stack.repeat(len(scenarios.A), axis=0) for stack in controllers))
-        tiled = Scenarios(A, B, None if calm else scenarios.noise)
-        return self._regulate(repeated, tiled, self.delay + extra_delay)
+        return self._regulate(repeated, Scenarios(A, B, noise), delay)
+
+    def _stepped(self, controller: Stepped, scenarios: Scenarios, delay: int) -> Response:
+        """A user's controller reads the outputs of the measured state, with a set point of 0."""
+        (A, B, noise), C, layout = scenarios, self.model.C, self.model.layout
+        count, states, m = B.shape
+        taps = np.tile(np.arange(m), (count, 1)), np.full((count, m), delay), np.zeros((count, m))
+        x0, drift = (np.pad(x, (0, states - len(x))) for x in (self.x0, self.disturbance))
+        plants = motion(SampledPlants(A, B, C[None], *taps), x0, self.previous_input, drift)
+        rest, none, idle = (np.zeros((count, self.steps + 1, size)) for size in (len(C), 0, m))
+        sensed = rest if noise is None else noise @ C[:, : len(self.x0)].T
+        signals = Signals(rest, sensed, none, rest, idle, np.ones(m, bool))
+        runs = stepped_loops(self, controller, plants, signals)
+        # No one actuator can keep a constraint that joins several inputs.
+        h = layout.upper[m + layout.slew_rows :][: len(layout.E)]
+        slack = TOUCHING * np.abs(layout.E) @ self.input_scale
+        broken = np.any(runs.u @ layout.E.T > h + slack, axis=(1, 2))
+        runs = replace(runs, status=np.where(broken, INFEASIBLE, runs.status))
+        before = np.tile(self.previous_input, (count, 1))
+        details = {"previous_input": before, "dead_samples": np.full(count, delay)}
+        return replace(runs, output_names=self.labels.output_names, details=details)
 
     def _regulate(self, controllers: Regulators, scenarios: Scenarios, delay: int) -> Response:
         (A, B, noise), start = scenarios, (self.x0, self.previous_input, self.disturbance)
@@ -483,16 +511,22 @@ class TuningProblem(Problem):
         shares = ((highest - f[rows]) / self.limit_sizes[rows]).max(axis=1, initial=-1.0)
         return np.where(np.isnan(shares), np.inf, shares)
 
-    def linear_loops(self, controllers: Regulators) -> LinearLoops:
-        """The controllers' loops with the nominal plant, while no limit is active."""
-        model, (Q, R, P, _) = self.model, controllers
-        n, m, count = model.plant_states, model.inputs, len(Q)
+    def _law(self, controllers: Regulators | Stepped) -> Law:
+        """The controllers as linear systems that read the state."""
+        model, n = self.model, self.model.plant_states
+        if isinstance(controllers, Stepped):
+            A, B, C, D = controllers.laws[0]
+            return A, B @ model.C[:, :n], C, D @ model.C[:, :n]
+        Q, R, P, _ = controllers
         for _ in range(0 if self.P is None else model.layout.horizon - 1):
             P = Q + model.A.T @ P @ (model.A + model.B @ feedback_gains(model.A, model.B, R, P))
         K = feedback_gains(model.A, model.B, R, P)
-        integrators = np.tile(model.A[n:], (count, 1, 1))
-        feedback = integrators[:, :, n:], integrators[:, :, :n], K[:, :, n:], K[:, :, :n]
+        integrators = np.tile(model.A[n:], (len(Q), 1, 1))
+        return integrators[:, :, n:], integrators[:, :, :n], K[:, :, n:], K[:, :, :n]
 
+    def linear_loops(self, controllers: Regulators | Stepped) -> LinearLoops:
+        """The controllers' loops with the nominal plant, while no limit is active."""
+        model, n, m = self.model, self.model.plant_states, self.model.inputs
         # The inputs on their way are further states, from the next to arrive to the newest.
         size = n + self.delay * m
         moves = np.eye(size, size + m, k=m)
@@ -500,7 +534,7 @@ class TuningProblem(Problem):
         moves[:n, :n], moves[:n, n : n + m] = model.A[:n, :n], model.B[:n]
         sensors = np.eye(n, size)
         plant = moves[:, :size], moves[:, size:], model.C[:, :n] @ sensors
-        return close_loops(plant, sensors, feedback)
+        return close_loops(plant, sensors, self._law(controllers))
 
     def _model_and_task(self) -> list[ArrayLike]:
         C = self.model.C[:, : len(self.x0)]

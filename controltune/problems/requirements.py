@@ -63,7 +63,7 @@ class Requirements:
         )
         self.min_disk_margin = checks.real("min_disk_margin", min_disk_margin, 0, 2)
         self.features = tuple(n for n in self.limits if n not in (*_CROSSINGS, "input_noise"))
-        self._has_hard_limits = "crossing" in applying
+        self._applying, self._has_hard_limits = applying, "crossing" in applying
 
         given = {
             name: most + TOUCHING if name in _CROSSINGS else most
@@ -76,6 +76,17 @@ class Requirements:
         self.most = given | {n: bounds[n] for n in SAFETY if n in applying and n not in dropped}
         if self._has_hard_limits and "crossing" not in dropped:
             self.most["crossing"] = TOUCHING
+
+    def with_limit(self, name: str, most: float) -> Requirements:
+        """These, and one on a feature, "input_noise" or "disk_margin", as `most` would hold it."""
+        if name not in ("input_noise", "disk_margin"):
+            split_feature(name)
+        most, waived = min(most, self.most.get(name, most)), [n for n in self.waived if n != name]
+        if name == "disk_margin":
+            return Requirements(self.limits, waived, max(0.0, -most), self._applying)
+        return Requirements(
+            self.limits | {name: most}, waived, self.min_disk_margin, self._applying
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self.most

@@ -26,6 +26,7 @@ from controltune.problems.labels import take_labels
 from controltune.problems.plants import DelayedPlants
 from controltune.problems.settings import BACK_OFF, Setting, decades, firmness, fixed, one_of
 from controltune.problems.signals import Signal, SignalLike
+from controltune.problems.stepped import Signals, Stepped, motion, stepped_loops
 from controltune.problems.uncertainty import Sampler, UncertaintyLike, check_repeatable
 from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats, Seed
@@ -193,6 +194,7 @@ class TrackingProblem(Problem):
         self.has_integral_action = bool(self.tracked.any())
         self.width = self.sampler.nominal(1).A.shape[1] + m + p
         self.input_limits = np.column_stack([model.u_min, model.u_max])
+        self.slew, self.previous_input = model.form.slew, model.u0
         self.output_limits = np.column_stack([model.y_min, model.y_max])
         self.state_limits = np.empty((0, 0)), np.empty(0)
         self._size_signals()
@@ -327,13 +329,13 @@ class TrackingProblem(Problem):
         gain = (self.model.reach * self.input_scale / self.output_scale[:, None]).max()
         return self.output_scale, (1e-4 * gain**2, max(1e4, self.steps**2) * gain**2)
 
-    def notes(self, design: Designs) -> list[str]:
+    def notes(self, controller: Any) -> list[str]:
         """With any output that starts outside its limits, and any signal that ends off its aim.
 
         An index such as the IAE is finite either way, so its certificate would not show them.
         """
         scenario = self.draw(1, np.random.default_rng(0), nominal=True)
-        calm, model, notes = self.run(self.build(design), scenario, calm=True)[0], self.model, []
+        calm, model, notes = self.run(controller, scenario, calm=True)[0], self.model, []
         errors = np.abs(calm.error[-1])
         for k, name in enumerate(self.labels.output_names):
             if not model.y_min[k] <= model.y0[k] <= model.y_max[k]:
@@ -350,7 +352,7 @@ class TrackingProblem(Problem):
         for k in np.flatnonzero(away > self.band * (np.ptp(calm.u, axis=0) + self.input_scale)):
             name = self.labels.input_names[k]
             notes.append(f"Even on the model, {name} ends {away[k]:.3g} from its resting value.")
-        return notes + super().notes(design)
+        return notes + super().notes(controller)
 
     def _checked(self, Q: ArrayLike, R: ArrayLike, settings: dict[str, Any]) -> Designs:
         return checked_design(self.model, self.default_settings() | settings | {"Q": Q, "R": R})
@@ -445,7 +447,7 @@ class TrackingProblem(Problem):
 
     def run(
         self,
-        controllers: TrackingGains,
+        controllers: TrackingGains | Stepped,
         scenarios: Scenarios,
         *,
         extra_delay: int = 0,
@@ -460,12 +462,15 @@ class TrackingProblem(Problem):
             signals = {name: np.pad(values, longer, "edge") for name, values in signals.items()}
             signals["noise"] = np.zeros_like(signals["load"])
         scenarios = scenarios._replace(plants=plants, **signals)
-        responses = tracking_loops(model, controllers, scenarios, self.output_scale)
+        if isinstance(controllers, Stepped):
+            responses = self._stepped(controllers, scenarios)
+        else:
+            responses = tracking_loops(model, controllers, scenarios, self.output_scale)
 
         each = (
             {"dead_samples": self._dead_samples(plants)} if calm else {"events": _events(signals)}
         )
-        details = {name: np.concatenate([one] * len(controllers.Q)) for name, one in each.items()}
+        details = {name: np.concatenate([one] * len(controllers[0])) for name, one in each.items()}
         for name, start in (("y0", model.y0), ("previous_input", model.u0)):
             if start.any():
                 details[name] = np.tile(start, (len(responses), 1))
@@ -473,7 +478,30 @@ class TrackingProblem(Problem):
             # An output with only limits has no error, but must come to rest like any other.
             reference = np.where(self.tracked, responses.reference, model.y0)  # type: ignore[arg-type]
             responses = replace(responses, reference=reference)
-        return replace(responses, output_names=self.labels.output_names, details=details)
+        return replace(
+            responses,
+            output_names=self.labels.output_names,
+            details={**responses.details, **details},
+        )
+
+    def _stepped(self, controller: Stepped, scenarios: Scenarios) -> Response:
+        model, setpoint, loads = self.model, scenarios.setpoint, scenarios.measured_load
+        loads = np.empty((*setpoint.shape[:2], 0)) if loads is None else loads
+        added = np.empty((*setpoint.shape[:2], len(model.measured)))
+        added[:, :, model.measured] = loads - model.load0
+        added[:, :, ~model.measured] = scenarios.input_load - model.u0
+        signals = Signals(
+            setpoint,
+            scenarios.noise,
+            loads,
+            scenarios.load + model.y0,
+            added,
+            ~model.measured,
+            model.preview,
+        )
+        runs = stepped_loops(self, controller, motion(scenarios.plants), signals)
+        reference = np.where(self.tracked, setpoint, runs.y)
+        return replace(runs, reference=reference, details={"measured_load": loads})
 
     def crossing(self, responses: Response) -> Floats:
         """How far each run went past an output limit, as a share of it; below 0 if it did not."""
@@ -481,10 +509,12 @@ class TrackingProblem(Problem):
         excess = np.maximum(y.max(axis=2) - model.y_max, model.y_min - y.min(axis=2))
         return np.nan_to_num((excess / self.limit_sizes).max(axis=1), nan=np.inf, neginf=-1.0)
 
-    def linear_loops(self, controllers: TrackingGains) -> LinearLoops:
+    def linear_loops(self, controllers: TrackingGains | Stepped) -> LinearLoops:
         """The controllers' loops with the nominal plant, while no limit is active."""
-        form, L, plant = self.model.form, controllers.L, self.model.plant_matrices
-        K = feedback_gains(form.A, form.B, controllers.R, controllers.P)
+        form, plant = self.model.form, self.model.plant_matrices
+        if isinstance(controllers, Stepped):
+            return close_loops(plant, plant[2], controllers.laws[0])
+        K, L = feedback_gains(form.A, form.B, controllers.R, controllers.P), controllers.L
         corrected = np.eye(len(form.A)) - L @ form.C
         advance, command = form.A + form.B @ K, form.M[: self.model.inputs] + K
         filters = advance @ corrected, advance @ L, command @ corrected, command @ L

@@ -40,7 +40,8 @@ class Family(ABC):
         """The weights and settings that these points stand for."""
 
     def __call__(self, points: Floats, draws: Draws) -> Record:
-        return self.problem.assess(self.designs(points), draws.size, draws.generator())
+        controllers = self.problem.build(self.designs(points))
+        return self.problem.assess(controllers, draws.size, draws.generator())
 
     def nominal(self, points: Floats) -> Floats:
         """Each controller's cost on the nominal plant."""

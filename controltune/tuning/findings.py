@@ -1,4 +1,4 @@
-"""What `tune` and `fleet_test` both report of one design's tests."""
+"""What `tune` and `fleet_test` both report of one controller's tests."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ import numpy as np
 
 from controltune.performance.status import DIVERGED, INFEASIBLE, SOLVED
 from controltune.problems.base import Problem
-from controltune.problems.design import Designs
-from controltune.tuning.robustness import review
+from controltune.tuning.robustness import PLANTS, review
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.study import Record
 
 
 def findings(
     problem: Problem,
-    design: Designs,
+    controller: Any,
     goal: Goal,
     tests: Record,
     threshold: float | None,
     review_seed: Sequence[int],
+    reviewed: int = PLANTS,
 ) -> dict[str, Any]:
     """The fields that `Tuning` and `Fleet` share, from the trials of `Problem.assess`."""
     status = tests["status"]
@@ -33,6 +33,7 @@ def findings(
     }
     if "disk_margin" in reached:
         reached["disk_margin"] = abs(reached["disk_margin"])
+    clauses = problem.requirements.clauses(problem.labels)
     return {
         "probability": goal.probability,
         "confidence": goal.confidence,
@@ -45,9 +46,9 @@ def findings(
             "diverged": int(np.sum(status >= DIVERGED)),
             "unsettled": int(np.sum((status == SOLVED) & np.isinf(tests["cost"]))),
         },
-        "conditions": problem.requirements.clauses(problem.labels),
+        "conditions": {name: clauses[name] for name in goal.limits},
         "pass_rates": {name: float(met.mean()) for name, met in goal.met(tests).items()},
         "reached": reached,
-        "notes": problem.notes(design),
-        "robustness": review(problem, design, threshold, review_seed),
+        "notes": problem.notes(controller),
+        "robustness": review(problem, controller, threshold, review_seed, reviewed),
     }

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from controltune.problems.base import Problem
 from controltune.problems.design import Design
-from controltune.tuning import plots
+from controltune.tuning import plots, report
 from controltune.tuning.export import write_export
 from controltune.tuning.robustness import Robustness
 from controltune.tuning.statements import describe_tuning, tuning_verdict
@@ -18,6 +18,9 @@ from oocopula.optimisation.study import Record
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import HIDDEN
 from oocopula.toolkit.storage import FilePath
+
+if TYPE_CHECKING:
+    from controltune.tuning.fleet import Fleet
 
 _UNCHECKED = (
     "This study is too old for its tests to be run again, so an edit to the problem's functions"
@@ -139,6 +142,26 @@ class Tuning(Design):
         LinearMPC or TrackingMPC
         """
         return self.problem.controller(self)
+
+    @property
+    def built(self) -> Any:
+        """The controller, as the problem runs it.
+
+        :meta private:
+        """
+        return self.problem.build(self.problem.design(self))
+
+    def report(self, path: FilePath, *, baseline: Fleet | None = None) -> None:
+        """Write one page for a design review: the certificate, the signals and the sensitivity.
+
+        Parameters
+        ----------
+        path : str or path
+            An .html file. Only an earlier report is replaced.
+        baseline : Fleet, optional
+            Another controller to show beside it, from `fleet_test` on the same problem.
+        """
+        report.write_report(path, [self], baseline)
 
     def export(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the whole controller and its certificate.

@@ -13,12 +13,11 @@ from controltune.performance.indices import of_inputs
 from controltune.performance.margins import margins_and_noise
 from controltune.performance.responses import Response
 from controltune.problems.base import CHUNK_NUMBERS, Problem
-from controltune.problems.design import Designs
 from controltune.problems.requirements import SAFETY
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import Result, paragraphs, text_table
 
-_PLANTS = 500
+PLANTS = 500
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,7 +27,8 @@ class Robustness(Result):
     Attributes
     ----------
     disk_margin : float
-        Of the nominal loop, at all its inputs at once, while no limit is active.
+        Of the nominal loop, at all its inputs at once, while no limit is active. It is NaN, as the
+        next three are, for a controller that is not linear.
     gain_margin : (float, float)
         The least and greatest factor on each input that the disk margin allows.
     phase_margin : float
@@ -73,7 +73,8 @@ class Robustness(Result):
         :meta private:
         """
         fields = dict(stored)
-        fields["gain_margin"] = tuple(map(float, stored["gain_margin"]))
+        fields["disk_margin"] = float(np.array(stored["disk_margin"], float))
+        fields["gain_margin"] = tuple(np.array(stored["gain_margin"], float).tolist())
         for name in ("noise_gain", "input_travel", "peak_move", "calm_travel"):
             fields[name] = np.array(stored[name], float)
         return cls(**fields)
@@ -88,7 +89,9 @@ class Robustness(Result):
         ]
         return paragraphs(
             f"The nominal loop's disk margin is {self.disk_margin:.2f}: a gain from {low:.2f} to"
-            f" {high:.2f}, or {self.phase_margin:.0f} degrees of phase, on every input at once.",
+            f" {high:.2f}, or {self.phase_margin:.0f} degrees of phase, on every input at once."
+            if math.isfinite(self.disk_margin)
+            else "",
             f"Of {self.plants:,} more plants, {self.sound:.1%} stayed sound{crossed}. With one more"
             f" sample of delay, {self.sound_with_delay:.1%} stayed sound and"
             f" {self.passed_with_delay:.1%} also met any threshold and limits.",
@@ -97,13 +100,15 @@ class Robustness(Result):
 
 
 def review(
-    problem: Problem, design: Designs, threshold: float | None, seed: Sequence[int]
+    problem: Problem, controllers: Any, threshold: float | None, seed: Sequence[int], plants: int
 ) -> Robustness:
-    """Measure one design, on plants from a `seed` that no test used."""
-    controllers, rng = problem.build(design), np.random.default_rng(seed)
-    margins, gains = margins_and_noise(problem.linear_loops(controllers), problem.steps)
+    """Measure one controller, on at most these `plants`, from a `seed` that no test used."""
+    loops, rng = problem.linear_loops(controllers), np.random.default_rng(seed)
+    margins, gains = margins_and_noise(loops, problem.steps)
+    if np.isnan(loops.F).any():
+        margins[:] = gains[:] = np.nan
     margin, most = float(margins[0]), problem.requirements.most
-    size = min(_PLANTS, max(10, 20 * CHUNK_NUMBERS // (problem.steps * problem.width)))
+    size = min(plants, max(10, 20 * CHUNK_NUMBERS // (problem.steps * problem.width)))
     scenarios = problem.draw(size, rng)
     runs = problem.run(controllers, scenarios)
     calm, late = (problem.run(controllers, scenarios, extra_delay=k, calm=True) for k in (0, 1))
@@ -119,7 +124,7 @@ def review(
 
     crossing = problem.crossing(runs)
     crossed = np.isfinite(crossing) & (crossing > SAFETY["crossing"])
-    least = max(0.0, (2 - margin) / (2 + margin))
+    least = float(np.maximum(0.0, (2 - margin) / (2 + margin)))
     return Robustness(
         disk_margin=margin,
         gain_margin=(least, 1 / least if least else math.inf),

@@ -16,20 +16,21 @@ from controltune.tuning.findings import findings
 from controltune.tuning.ordinal import choose_by_copula
 from controltune.tuning.result import Tuning
 from oocopula.optimisation.certification import certify
+from oocopula.optimisation.evaluation import Evaluator
 from oocopula.optimisation.goals import Goal
 from oocopula.optimisation.halving import Leaders
 from oocopula.optimisation.plans import MAX_BUDGET, plan_budget
 from oocopula.optimisation.runs import open_run
 from oocopula.optimisation.solver import Solution, solve
 from oocopula.toolkit import checks
-from oocopula.toolkit.checks import Seed
+from oocopula.toolkit.checks import Floats, Seed
 from oocopula.toolkit.seeds import stream_seed
 from oocopula.toolkit.storage import FilePath
 
 # The most of the budget that the search may take.
 _SEARCH = 0.6
 # Closed loops in one task. Those of one controller share its set-up.
-_BATCH = 1500
+BATCH = 1500
 _SUMMARISED = ("certified", "threshold", "tests", "obstacle")
 
 
@@ -134,7 +135,7 @@ def tune(
         identity=identity | rule | claim,
         compared=goal.names if _holds_function(identity) else (),
         needed=goal.names,
-        batch=_BATCH,
+        batch=BATCH,
         progress=progress,
     ) as run:
         if (finished := Tuning.restore(run, problem)) is not None:
@@ -147,31 +148,37 @@ def tune(
             copula, scored = learned.to_dict(), 2 * learned.drawn
         else:
             solution, copula, scored = solve(run.evaluate, family.box, goal, plan), None, 0
-            pairs = np.array([family.nominal(solution.leaders.points), solution.leaders.quantiles])
-        verdict, root = solution.verdict, run.evaluate.seed
-        summary, design = verdict.summary(goal), family.designs(verdict.point[None])
-        result = Tuning(
-            **family.fields(verdict.point),
-            **{name: summary[name] for name in _SUMMARISED},
-            **findings(
-                problem,
-                design,
-                goal,
-                verdict.values,
-                verdict.threshold,
-                stream_seed(root, "review"),
-            ),
-            nominal=float(family.nominal(verdict.point[None])[0]),
-            quantile=float(solution.leaders.quantiles[verdict.winner]),
-            simulations=scored + run.evaluate.simulations,
-            method=method,
-            copula=copula,
-            seed=root,
-            plotted={"proxy": pairs[0], "outcome": pairs[1], **verdict.progress},
-            problem=problem,
+            pairs = None
+        result = tuning_of(family, goal, solution, run.evaluate, pairs)
+        result = replace(
+            result, simulations=scored + result.simulations, method=method, copula=copula
         )
-        run.finish(verdict, result.to_dict(), result.plotted)
+        run.finish(solution.verdict, result.to_dict(), result.plotted)
         return result
+
+
+def tuning_of(
+    family: Family, goal: Goal, solution: Solution, evaluate: Evaluator, pairs: Floats | None = None
+) -> Tuning:
+    """The result of a solution tested against this goal. It plots `pairs`, or leaders."""
+    problem, verdict = family.problem, solution.verdict
+    if pairs is None:
+        pairs = np.array([family.nominal(solution.leaders.points), solution.leaders.quantiles])
+    summary, controller = verdict.summary(goal), problem.build(family.designs(verdict.point[None]))
+    review_seed = stream_seed(evaluate.seed, "review")
+    return Tuning(
+        **family.fields(verdict.point),
+        **{name: summary[name] for name in _SUMMARISED},
+        **findings(problem, controller, goal, verdict.values, verdict.threshold, review_seed),
+        nominal=float(family.nominal(verdict.point[None])[0]),
+        quantile=float(solution.leaders.quantiles[verdict.winner]),
+        simulations=evaluate.simulations,
+        method="validate",
+        copula=None,
+        seed=evaluate.seed,
+        plotted={"proxy": pairs[0], "outcome": pairs[1], **verdict.progress},
+        problem=problem,
+    )
 
 
 def _holds_function(description: Mapping[str, Any]) -> bool:
