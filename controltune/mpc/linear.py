@@ -179,15 +179,6 @@ def make_bank(controllers: Sequence[LinearMPC]) -> Workspace:
     """Fresh copies of controllers, for a kernel to `select` from.
 
     They may differ in their models, weights and bounds, but not in their sizes.
-
-    Parameters
-    ----------
-    controllers : list of LinearMPC
-        Those to copy, in the order in which `select` numbers them.
-
-    Returns
-    -------
-    Workspace
     """
     if len({_sizes(mpc.layout) for mpc in controllers}) != 1:
         raise ValueError("controllers must be one or more, with the same sizes and constraint rows")

@@ -17,7 +17,6 @@ Value = TypeVar("Value")
 
 # Called from Python or from other kernels.
 entry = kernel(fastmath={"contract"})
-internal = entry
 # Merged into its caller's machine code, which saves a call.
 merged = kernel(fastmath={"contract"}, forceinline=True)
 # Copied into its caller before it is compiled. A kernel is otherwise compiled again, with all that

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.mpc import LinearMPC, Model, ask_daqp, make_bank, select
+from controltune.mpc import LinearMPC, Model
+from controltune.mpc._kernel.authority import ask_daqp
+from controltune.mpc._kernel.workspace import select
+from controltune.mpc.linear import make_bank
 from controltune.performance.responses import Response
 from controltune.scheduling import law as steps
 from controltune.scheduling.law import Law, Memory, Schedule

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controltune.mpc import DOUBTFUL, INFEASIBLE, SOLVED, Layout, Workspace, select, solve_step
+from controltune.mpc._kernel.layout import Layout
+from controltune.mpc._kernel.step import solve_step
+from controltune.mpc._kernel.workspace import Workspace, select
 from controltune.numerics.compilation import entry, merged
+from controltune.performance.status import DOUBTFUL, INFEASIBLE, SOLVED
 from controltune.scheduling.grid import Knots, locate, look_up
 from controltune.scheduling.history import band_of, remember
 from oocopula.toolkit.arrays import Integers

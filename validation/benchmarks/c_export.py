@@ -16,9 +16,9 @@ from controltune.examples import FILES
 from controltune.mpc.sampling import SampledPlants
 from controltune.mpc.tracking_loops import tracking_loops
 from oocopula.toolkit.checks import Floats
-from validation.benchmarks.tracking import two_lags
+from validation.benchmarks.tracking import cpu_seconds, two_lags
 from validation.c_controller import VARIABLE, Builder, daqp_sources, pointer
-from validation.harness import Check, Settings, holds, seconds, speedup
+from validation.harness import Check, Settings, holds, speedup
 from validation.mpc_reference import random_case
 
 PLANTS = 100
@@ -102,5 +102,5 @@ def _in_c(
 def _compare(name: str, ours: Callable[[], Floats], peer: Callable[[], Floats]) -> Iterator[Check]:
     difference = np.abs(ours() - peer()).max()
     yield holds(f"{name}: the same moves in C", f"to {difference:.1g}", difference < 1e-6)
-    times = {"ours": seconds(ours) / PLANTS, "peer": seconds(peer) / PLANTS}
+    times = {"ours": cpu_seconds(ours) / PLANTS, "peer": cpu_seconds(peer) / PLANTS}
     yield speedup(f"{name}, against a C loop", **times, wanted=WANTED)

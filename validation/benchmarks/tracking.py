@@ -39,7 +39,7 @@ def run(settings: Settings) -> Iterator[Check]:
             yield speedup(claim, ours=ours, peer=peer, wanted=goal)
 
 
-def _cpu_seconds(work: Callable[[], object]) -> float:
+def cpu_seconds(work: Callable[[], object]) -> float:
     work()
     times = []
     for _ in range(3):
@@ -72,4 +72,4 @@ def _times(
                     u[t] = step(C @ x + offsets[t], setpoint[t])
                     x = A @ x + B @ u[t - lag, source]
 
-    return _cpu_seconds(ours) / len(moves) / plants, _cpu_seconds(peer) / controllers / plants
+    return cpu_seconds(ours) / len(moves) / plants, cpu_seconds(peer) / controllers / plants

@@ -24,18 +24,6 @@ def ask_daqp(workspace: Workspace, move: Floats) -> int:
     With no hard limit on the state, any first move within the inputs' limits can be held for ever,
     so the step is feasible if its first stage is. Where an unstable plant grows past what double
     precision resolves, the last stages' limits are then left out.
-
-    Parameters
-    ----------
-    workspace : Workspace
-        The memory in which one controller is solved, as `select` gives it.
-    move : array
-        Receives the move.
-
-    Returns
-    -------
-    int
-        SOLVED or INFEASIBLE.
     """
     limits, (horizon, inputs, _) = workspace.program.limits, workspace.gains.shape
     may_shorten = not np.any(limits[HARD_ON_STATE] * np.isfinite(limits[UPPER]))

@@ -30,22 +30,9 @@ def prepare(
 ) -> bool:
     """Make `workspace` the MPC with this model and these weights, and the layout's bounds.
 
-    Jitted, and unchecked: all are C-ordered float matrices of the layout's sizes. `P` is any
+    Unchecked: all are C-ordered float matrices of the layout's sizes. `P` is any
     terminal weight, such as one from `terminal_weights`. Returns False if the result is not
     finite, as when `P` holds NaN or R + B'PB is not positive definite.
-
-    Parameters
-    ----------
-    layout : Layout
-        The sizes and constraints that a bank's controllers share.
-    workspace : Workspace
-        The memory in which one controller is solved, as `select` gives it.
-    A, B, Q, R, P : array
-        The model and the weights.
-
-    Returns
-    -------
-    bool
     """
     (n, m), workspace = B.shape, borrowed(workspace)
     program, gains, work = workspace.program, workspace.gains, workspace.work

@@ -23,7 +23,7 @@ from oocopula.toolkit.checks import Floats
 _STEPS_BEFORE_LAW = 3
 
 
-@entry
+@merged
 def solve_step(
     layout: Layout,
     workspace: Workspace,
@@ -36,7 +36,7 @@ def solve_step(
 ) -> int:
     """Write the move at `x` into `move`, under bounds that may differ at every call.
 
-    Jitted, and unchecked: all are float vectors of the layout's sizes. `previous` is the last
+    Unchecked: all are float vectors of the layout's sizes. `previous` is the last
     input applied, `u_min` and `u_max` bound every input over the horizon, and `f` is the
     right-hand side of the state constraints. Returns a `Status`:
 
@@ -46,21 +46,7 @@ def solve_step(
     - DOUBTFUL: too close to call. From Python, `ask_daqp(workspace, move)` settles it.
 
     Unless it is SOLVED, `move` is untouched and the next step starts cold.
-
-    Parameters
-    ----------
-    layout : Layout
-        The sizes and constraints that a bank's controllers share.
-    workspace : Workspace
-        The memory in which one controller is solved, as `select` gives it.
-    x, previous, u_min, u_max, f, move : array
-        As above.
-
-    Returns
-    -------
-    int
     """
-    workspace = borrowed(workspace)
     stage_rows = layout.stage_rows
     for i in range(len(u_min)):
         set_limit(workspace, stage_rows, LOWER, i, u_min[i])

@@ -162,19 +162,7 @@ def describe_program(workspace: Workspace) -> dict[str, Floats]:
 
 @kernel(inline="always")
 def select(bank: Workspace, j: int) -> Workspace:
-    """The workspace of controller `j` in a bank, sharing its memory.
-
-    Parameters
-    ----------
-    bank : Workspace
-        From `make_bank`.
-    j : int
-        The controller's position, from 0.
-
-    Returns
-    -------
-    Workspace
-    """
+    """The workspace of controller `j` in a bank, sharing its memory."""
     program, active = bank.program, bank.active
     return Workspace(
         Program(

@@ -10,8 +10,13 @@ from scipy import linalg
 
 import controltune as ct
 from controltune import mpc
-from controltune.mpc import DOUBTFUL, INFEASIBLE, SOLVED, loops, select, solve_step
+from controltune.mpc import loops
+from controltune.mpc._kernel.authority import ask_daqp
 from controltune.mpc._kernel.riccati import terminal_weights
+from controltune.mpc._kernel.step import solve_step
+from controltune.mpc._kernel.workspace import select
+from controltune.mpc.linear import make_bank
+from controltune.performance.status import DOUBTFUL, INFEASIBLE, SOLVED
 from validation.mpc_reference import Condensed, daqp_solver, random_case
 
 A, B = np.array([[1, 0.1], [0, 1]]), np.array([[0.005], [0.1]])
@@ -101,17 +106,17 @@ def test_daqp_as_authority_gives_the_same_answers(kind):
     for seed in range(15):
         case = hard_case(kind, seed)
         controller = ct.LinearMPC(case.A, case.B, case.Q, case.R, **case.options)
-        memory, move = select(mpc.make_bank([controller]), 0), np.full(len(case.R), np.nan)
+        memory, move = select(make_bank([controller]), 0), np.full(len(case.R), np.nan)
         memory.parameters[:] = np.r_[case.x0, np.zeros(len(case.R))]
         expected = run(case, steps=2).u[0]
-        assert mpc.ask_daqp(memory, move) == (INFEASIBLE if np.isnan(expected[0]) else SOLVED)
+        assert ask_daqp(memory, move) == (INFEASIBLE if np.isnan(expected[0]) else SOLVED)
         np.testing.assert_allclose(move, expected, rtol=0, atol=1e-7)
 
 
 def test_a_loop_goes_on_through_doubtful_steps(monkeypatch):
     """A saturated pole at 1.5 makes the kernel's own variables too ill-conditioned to trust."""
     asked = []
-    monkeypatch.setattr(loops, "ask_daqp", lambda *a: asked.append(1) or mpc.ask_daqp(*a))
+    monkeypatch.setattr(loops, "ask_daqp", lambda *a: asked.append(1) or ask_daqp(*a))
     model = mpc.Model([[1.5]], [[1.0]], horizon=40, u_min=-1, u_max=1)
     one, x0 = np.ones((1, 1)), [[1.0], [2.5], [1.0]]
     responses = mpc.closed_loops(model, one, one, x0, steps=12)
@@ -217,7 +222,7 @@ def test_a_jitted_loop_can_switch_controllers_and_change_bounds():
     states = rng.normal(0, 0.6, (12, 2)).repeat(10, axis=0) + rng.normal(0, 0.01, (120, 2))
     bounds = rng.uniform([-1, 0.1, 0.3], [-0.1, 1, 1], (8, 3)).repeat(15, axis=0)
     bounds[45:60, :2] = -np.inf, np.inf
-    bank = mpc.make_bank(controllers)
+    bank = make_bank(controllers)
     statuses = scheduled(controllers[0].layout, bank, regions, states, bounds, moves)
     assert set(statuses) - {DOUBTFUL} == {SOLVED, INFEASIBLE}
     for j, x, (low, high, f), status, move in zip(
