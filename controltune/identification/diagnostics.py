@@ -11,7 +11,7 @@ from controltune.identification import structure
 from controltune.identification.findings import NO_BETTER, SIGNIFICANT, Finding, found
 from controltune.identification.output_fit import OutputFit, Row
 from controltune.identification.timeline import Timeline
-from controltune.identification.transfer import Transfer, interval
+from controltune.identification.transfer import Transfer, either_sign
 from oocopula.toolkit.checks import Floats
 
 # A free run within this share of an output's standard deviation leaves nothing to warn of.
@@ -125,16 +125,11 @@ def _doubt(
     late = np.array([fit.output.samples * sample_time / 4])
     if (
         fit.parts[j].form.gains
-        and _either_sign([one.gain for one in drawn])
-        and _either_sign([one.step(late + one.dead_time)[0] for one in drawn])
+        and either_sign([one.gain for one in drawn])
+        and either_sign([one.step(late + one.dead_time)[0] for one in drawn])
     ):
         return found("sign", signal=fit.name, input=input_name)
     return []
-
-
-def _either_sign(values: list[float]) -> bool:
-    low, high = interval(values)
-    return low < 0 < high
 
 
 def _centred(values: Floats) -> Floats:

@@ -34,7 +34,9 @@ def problem_text(
     if measured.any():
         model["measured"] = fields["measured"]
         load = _rounded((u0 + reach / 4)[measured], reach[measured])
-        task["measured_load"] = [{"time": steps * model["sample_time"], "value": load}]
+        task["measured_load"] = [
+            {"time": float(f"{steps * model['sample_time']:.3g}"), "value": load}
+        ]
         steps, guess = 2 * steps, f"{guess} Then the loads step."
     task |= {"steps": steps, "noise": _rounded(fields["noise"], fields["noise"])}
     sections = [

@@ -65,3 +65,9 @@ def interval(values: list[float], tail: float = 0.025) -> tuple[float, float]:
     """The middle of some draws, which may be infinite, without a `tail` at each end."""
     low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
     return float(low), float(high)
+
+
+def either_sign(values: list[float]) -> bool:
+    """Whether the middle 95% of some draws has both signs."""
+    low, high = interval(values)
+    return low < 0 < high

@@ -61,6 +61,15 @@ def test_the_command_writes_a_problem_with_both(model, tmp_path, monkeypatch):
     assert response.y[-1] == pytest.approx(written["task"]["setpoint"], abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_load_too_slow_to_tell_from_an_integrator_leaves_a_plant_that_can_be_held(seed):
+    slow = KnownChannels([[([12], [8, 1], 1), ([60], [600, 1], 2)]])
+    y, u = slow.log(200, np.random.default_rng(seed), hold=20)
+    model = lpv.identify(y=y, u=u, measured=[False, True])
+    assert model.denominator[0][1][-1] == 1
+    assert u.min() <= model.u0.min() and model.u0.max() <= u.max()
+
+
 @pytest.mark.parametrize(
     ("measured", "message"),
     [
