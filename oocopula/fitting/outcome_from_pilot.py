@@ -18,7 +18,8 @@ from oocopula.guarantees.subsets import Subsets
 from oocopula.toolkit.checks import Floats
 
 # The thresholds, as quantiles of the guess. They reach far into the tails, which a mean feels.
-_LEVELS = special.expit(2 * np.sinh(np.linspace(-2.6, 2.6, 36)))
+_LEVELS = special.expit(2 * np.sinh(np.linspace(-2.6, 2.6, 30)))
+_SPLITS = 4  # further thresholds, in each of two rounds
 _NEGLIGIBLE = 1e-6  # a chance of an infinite best outcome
 _MOST_UNTESTED = 0.01  # a chance that no pick has an outcome, for the mean to be estimated
 _LIKELY = 0.02  # of a typical best pick's own chance of being that
@@ -44,12 +45,8 @@ class OutcomeFromPilot:
         guess = np.bincount(value, guess[finite])
         guess += 1e-12 * (guess.sum() or 1) / guess.size
         self._passed = guess.cumsum()
-        lasts = np.searchsorted(self._passed, _LEVELS * self._passed[-1])
-        few = np.arange(guess.size) if guess.size <= _LEVELS.size else [0, guess.size - 1]
-        self._lasts = np.union1d(lasts, few)
-        firsts = np.append(0, self._lasts[:-1] + 1)
-        totals, weights = np.add.reduceat([guess * self._values, guess], firsts, axis=1)
-        self._band_means = totals / weights
+        self._lasts = _band_ends(self._values, guess)
+        self._band_means = _band_means(self._values, guess, self._lasts)
 
         thresholds = np.append(-np.inf, self._values[self._lasts])
         self._draws = draws = success_draws(pilot, race, (race.n,), thresholds, confidence, seed)
@@ -124,6 +121,30 @@ class OutcomeFromPilot:
         return result
 
 
+def _band_ends(values: Floats, guess: Floats) -> np.ndarray:
+    """The last of the rising values in each band.
+
+    Any error in the guess counts for more in a band that spans a gap, so those are split.
+    """
+    if values.size <= _LEVELS.size:
+        return np.arange(values.size)
+    lasts = np.searchsorted(guess.cumsum(), _LEVELS * guess.sum())
+    lasts = np.union1d(lasts, [0, values.size - 1])
+    for _ in range(2):
+        means, lengths = _band_means(values, guess, lasts), np.diff(lasts, prepend=-1)
+        spreads = np.add.reduceat(
+            guess * np.abs(values - means.repeat(lengths)), lasts + 1 - lengths
+        )
+        widest = np.argsort(spreads)[-_SPLITS:]
+        lasts = np.union1d(lasts, np.searchsorted(values[1:], means[widest]))
+    return lasts
+
+
+def _band_means(values: Floats, guess: Floats, lasts: np.ndarray) -> Floats:
+    firsts = np.append(0, lasts[:-1] + 1)
+    return np.add.reduceat(guess * values, firsts) / np.add.reduceat(guess, firsts)
+
+
 def _guess(pilot: Pilot, race: Race) -> Floats:
     """About each pair's chance of being the best pick: that it is picked, and beats the others."""
     if pilot.groups:
@@ -131,7 +152,7 @@ def _guess(pilot: Pilot, race: Race) -> Floats:
         picked = Subsets(pilot.ends, race, pilot.firsts).picked()
     else:
         # The draws spread further than the race does, unless the pilot holds many races.
-        n = max(1, race.n * pilot.size // (pilot.size + race.n))
+        n = -(-race.n * pilot.size // (pilot.size + race.n))
         race = replace(race, n=n, m=-(-race.m * n // race.n))
         quantile = (np.arange(pilot.size) + 0.5) / pilot.size
         picked, lengths = special.bdtr(race.m - 1, n - 1, quantile), np.diff(pilot.ends)

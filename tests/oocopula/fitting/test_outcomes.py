@@ -140,3 +140,14 @@ def test_a_copula_that_stops_short_of_the_far_tails():
     foreign = vine.Bicop(vine.BicopFamily.bb1, parameters=np.array([[2.0], [1.0]]))
     found, own = (oo.best_outcome(c, [1, 2, 4, 8], n=3) for c in (foreign, oo.Clayton(2)))
     assert found.estimate == pytest.approx(own.estimate, abs=1e-5)
+
+
+@pytest.mark.parametrize("m", [1, 2])
+def test_a_gap_in_the_outcomes_leaves_no_bias(m):
+    """The best 8% of scores are artefacts, far worse than the rest, which the proxy ranks."""
+    u = (np.arange(50_000) + 0.5) / 50_000
+    result = oo.best_outcome(u, np.where(u < 0.08, 10, u), n=5, m=m, confidence=0.5)
+    # With j < m artefacts among the five, the best pick is the least of the other 5 - j.
+    artefacts = stats.binom(5, 0.08)
+    clean = sum(artefacts.pmf(j) * (0.08 + 0.92 / (6 - j)) for j in range(m))
+    assert result.estimate == pytest.approx(clean + 10 * artefacts.sf(m - 1), abs=2e-3)
