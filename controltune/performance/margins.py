@@ -20,7 +20,7 @@ _ESTIMATE_SLACK = 0.003
 _FEW = 3
 _LEAST_POINTS, _MOST_POINTS = 1024, 8192
 _CHUNK_NUMBERS = 200_000
-_SWEEPS, _SQUARINGS = 10, 20
+_SWEEPS, _SQUARINGS, _SETTLED = 10, 20, 1e-5
 
 
 class LinearLoops(NamedTuple):
@@ -178,10 +178,11 @@ def _structured_peak(matrices: Complexes) -> float:
         _balance(matrix)
         # The Frobenius norms of M, M'M, (M'M)^2, ... give bounds that fall to the norm of M.
         bound, root = 1.0, 1.0
-        for _ in range(_SQUARINGS):
+        for squarings in range(_SQUARINGS):
             size = _frobenius(matrix) + 1e-300
-            bound, root = bound * size**root, root / 2
-            if bound <= peak:
+            factor, root = size**root, root / 2
+            bound *= factor
+            if bound <= peak or (squarings and factor > 1 - _SETTLED):
                 break
             for i, j in np.ndindex(gram.shape):
                 gram[i, j] = 0.0

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from controltune.mpc.c_export import c_files, check_stem
 from controltune.mpc.linear import LinearMPC
 from controltune.mpc.tracking import TrackingMPC
 from controltune.problems.design import Design
@@ -37,7 +38,11 @@ def check_destination(path: FilePath, *, overwrite: bool = False) -> Path:
         raise ValueError(f"{path} must end in .json, .mat or .c")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {path.parent}")
-    for file in [path, path.with_suffix(".h")] if path.suffix.lower() == ".c" else [path]:
+    files = [path]
+    if path.suffix.lower() == ".c":
+        check_stem(path.stem)
+        files.append(path.with_suffix(".h"))
+    for file in files:
         if file.exists() and file.stat().st_size and not overwrite:
             raise FileExistsError(
                 f"{file} exists and is not overwritten; remove it or name another"
@@ -62,8 +67,6 @@ def write_export(path: FilePath, fields: Mapping[str, Any], *, overwrite: bool =
 
 
 def _as_c(path: Path, fields: Mapping[str, Any]) -> dict[Path, bytes]:
-    from controltune.mpc.c_export import c_files
-
     labels = dict(fields["labels"])
     for what in ("names", "units"):
         # A regulator reads the states.
@@ -117,7 +120,8 @@ def read_design(path: FilePath) -> Design:
             f"the controller in {path} was edited, so its weights and settings no longer describe"
             " it; ct.load_controller(path) gives it as edited, with no certificate"
         )
-    return Design(*(checks.array(f"{name} in {path}", fields[name]) for name in "QR"), settings)
+    Q, R = (checks.array(f"{name} in {path}", fields[name]) for name in "QR")
+    return Design(Q, R, settings)
 
 
 def read_weights(path: FilePath) -> tuple[Any, Any]:

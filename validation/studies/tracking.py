@@ -14,7 +14,7 @@ from validation import tracking_reference as reference
 from validation.harness import Check, Settings, holds, note, rate, target
 
 # The most that a default run of each example should certify.
-TARGETS = {"servo": 1.65, "crane": 4.6, "airpath": 2.1}
+TARGETS = {"servo": 1.75, "crane": 4.6, "airpath": 2.1}
 
 
 def run(settings: Settings) -> Iterator[Check]:

@@ -106,6 +106,8 @@ def test_a_header_is_not_overwritten_and_no_run_is_spent_first(tmp_path, capsys)
     (tmp_path / "mine.h").write_text("mine")
     assert main(["tune", "servo", "--export", str(tmp_path / "mine.c")]) == 2
     assert "mine.h exists" in capsys.readouterr().err
+    assert main(["tune", "servo", "--export", str(tmp_path / "it's.c")]) == 2
+    assert "leave out quotes" in capsys.readouterr().err
     assert main(["tune", "crane", "--budget", "1000", "--export", str(tmp_path / "crane.c")]) == 0
     assert "the rope's angle" in (tmp_path / "crane.h").read_text()
 
