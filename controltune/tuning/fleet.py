@@ -20,7 +20,12 @@ from controltune.tuning.designs import check_problem
 from controltune.tuning.findings import findings
 from controltune.tuning.probing import probed
 from controltune.tuning.robustness import PLANTS, Robustness
-from controltune.tuning.statements import describe_fleet, fleet_verdict, stepped_notes
+from controltune.tuning.statements import (
+    describe_fleet,
+    design_in_words,
+    fleet_verdict,
+    stepped_notes,
+)
 from oocopula.optimisation.evaluation import Request, rows_of
 from oocopula.optimisation.executors import InThisThread
 from oocopula.optimisation.goals import Goal
@@ -56,7 +61,7 @@ class Fleet(Result, Tabular):
     quantile : float
         The index that `probability` of the plants met, whether or not they met the requirements.
     unjudged : list of str
-        The safety conditions that could not be measured, because the controller is not linear.
+        The safety conditions that could not be measured, for want of a linear law.
     limit : float
         The tightest threshold that these tests certify at `probability` and `confidence`, or inf.
     probability, confidence, index, unit, plants, seed
@@ -92,6 +97,7 @@ class Fleet(Result, Tabular):
     indices: Floats = field(metadata=HIDDEN)
     problem: Problem = field(metadata=HIDDEN)
     built: Any = field(metadata=HIDDEN)
+    described: str = field(metadata=HIDDEN)
 
     @property
     def statement(self) -> str:
@@ -196,9 +202,14 @@ def fleet_test(
     size = checks.whole("size", size, 1, MAX_DRAWS)
     most, unjudged = problem.requirements.most, []
     if Q is not None and controller is None:
-        built = problem.build(problem.design(Q, R))
+        design = problem.design(Q, R)
+        built, described = (
+            problem.build(design),
+            design_in_words(**{n: v[0] for n, v in design.items()}),
+        )
     elif controller is not None and Q is None:
         built, executor = probed(problem, controller), executor or InThisThread()
+        described = repr(controller())
         if np.isnan(built.laws[0][-1]).any():
             unjudged = [name for name in most if name in OF_THE_MODEL]
     else:
@@ -234,6 +245,7 @@ def fleet_test(
         indices=tests["cost"],
         problem=problem,
         built=built,
+        described=described,
         **found,
     )
 

@@ -54,7 +54,9 @@ def probed(problem: Problem, make: Callable[[], Any]) -> Stepped:
         )
     answers = moves[taken:] - moves[taken:, :1]
     A, B, C, D = _realised(np.nan_to_num(answers[:, 3:].mT) / _PULSE, lags)
-    if not _explains((A, B, C, D), changes[:, 2], answers[:, 2]):
+    # An input that rests on a limit hides its loop.
+    held = np.isclose(np.array(u)[taken:, 0, :, None], problem.input_limits, atol=0).any()
+    if held or not _explains((A, B, C, D), changes[:, 2], answers[:, 2]):
         D = np.full_like(D, np.nan)
     scale = problem.input_scale[:, None]
     law = A[None], B[None] / sizes, scale * C[None], scale * D[None] / sizes

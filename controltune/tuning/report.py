@@ -79,11 +79,14 @@ def write_report(path: FilePath, results: Sequence[Any], baseline: Any, front: A
 
 
 def _findings(result: Any) -> list[str]:
-    is_design = isinstance(result, Design)
-    tests = statements.tuning_tests(result) if is_design else statements.fleet_tests(result)
+    if isinstance(result, Design):
+        tests = statements.tuning_tests(result)
+        controller = statements.design_in_words(result.Q, result.R, **result.settings)
+    else:
+        tests, controller = statements.fleet_tests(result), result.described
     header, rows = statements.requirement_table(result)
     rows = [[result.conditions[name], *cells] for name, *cells in rows]
-    texts = [str(result.robustness or ""), statements.design_in_words(result) if is_design else ""]
+    texts = [str(result.robustness or ""), controller]
     return [*_each("p", [tests]), _table(header, rows) if rows else "", *_each("pre", texts)]
 
 

@@ -82,7 +82,7 @@ def describe_tuning(tuning: Any) -> str:
         str(tuning.robustness or ""),
         _copula_claim(tuning.copula) if tuning.copula else "",
         f"Used {tuning.simulations:,} trials, with seed {tuning.seed}.",
-        design_in_words(tuning),
+        design_in_words(tuning.Q, tuning.R, **tuning.settings),
     )
 
 
@@ -95,11 +95,12 @@ def tuning_tests(tuning: Any) -> str:
     )
 
 
-def design_in_words(design: Any) -> str:
-    """A `Design`'s weights and settings."""
+def design_in_words(Q: Any, R: Any, **settings: Any) -> str:
+    """A controller's weights and settings."""
     return paragraphs(
-        *(f"{name} =\n{_rows(getattr(design, name))}" for name in "QR"),
-        "; ".join(f"{name} = {_numbers(value)}" for name, value in design.settings.items()),
+        f"Q =\n{_rows(Q)}",
+        f"R =\n{_rows(R)}",
+        "; ".join(f"{name} = {_numbers(value)}" for name, value in settings.items()),
     )
 
 
@@ -186,7 +187,7 @@ def stepped_notes(unjudged: Sequence[str], mishaps: Mapping[str, Any]) -> list[s
     notes = []
     if unjudged:
         notes.append(
-            "Not judged, because no linear law explains how it answers small signals:"
+            "Not judged, because it is not linear, or is on a limit, where the task ends:"
             f" {', '.join(unjudged)}."
         )
     if "clipped" in mishaps:

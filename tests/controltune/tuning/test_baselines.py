@@ -198,6 +198,12 @@ def test_conditions_that_need_a_linear_law_are_said_not_to_be_judged():
     assert "Not judged" in str(result) and "disk margin" not in str(result)
 
 
+def test_a_loop_that_rests_on_a_limit_is_not_taken_for_a_robust_one():
+    column = ct.TrackingProblem.from_toml(FILES["woodberry"], u_max=[0.5, 0.01])
+    result = fleet(column, lambda: ct.PID(column, [0.375, -0.075], [8.29, 23.6]), size=1)
+    assert "disk_margin" in result.unjudged
+
+
 def test_a_missed_condition_leaves_the_index_to_compare():
     result = fleet(lag(min_disk_margin=1.9), PI)
     assert result.passed == 0 and "NOT certified" in result.statement

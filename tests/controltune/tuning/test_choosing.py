@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -58,11 +59,10 @@ def test_the_margin_rises_along_its_front_even_if_it_was_waived():
     assert np.all(margins >= front.limits) and "Waived" not in str(front)
 
 
-def test_a_front_that_cannot_be_certified_says_why(tmp_path):
+def test_a_front_that_cannot_be_certified_says_why():
     front = ct.trade_off(lag(limits={"ise": 1e-3}), "input_travel", budget=3000, seed=0)
     assert front.exit_status == 1 and "NOT certified" in str(front) and "ISE" in str(front)
-    front.report(tmp_path / "a.html")
-    assert "NOT certified" in (tmp_path / "a.html").read_text("utf-8")
+    assert front.plot().get_legend().texts[0].get_text() == "nothing is certified"
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,17 @@ def test_a_feature_that_cannot_be_traded_is_refused(feature, message):
         ct.trade_off(lag(), feature)
 
 
-def test_a_baseline_is_drawn_where_it_performs(front):
+def test_a_baseline_is_drawn_where_it_performs(front, tmp_path):
     problem = lag()
     baseline = ct.fleet_test(problem, controller=lambda: ct.PID(problem, 3), size=500, seed=0)
     # A proportional loop moves to -3 and comes back.
     (travel, index), *_ = front.plot(baseline=baseline).lines[-1].get_xydata()
     assert travel == pytest.approx(6, rel=1e-3) and index == baseline.quantile
+    two = replace(front, tunings=front.tunings[:2], limits=front.limits[:2])
+    two.report(tmp_path / "a.html", baseline=baseline)
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert len(pictures(page)) == 5 and "baseline, as measured" in pictures(page)[0]
+    assert "Certified together" in page and "&lt;PID: gain [3.0]" in page
     with pytest.raises(ValueError, match="another problem"):
         front.plot(baseline=ct.fleet_test(lag(x0=2), 1, 1, size=10))
 
@@ -105,16 +110,15 @@ def test_a_report_replaces_only_a_report(front, tmp_path):
     assert main(["tune", "servo", "--report", str(tmp_path / "a.pdf")]) == 2
 
 
-def test_the_command_exports_and_reports_every_controller(tmp_path, monkeypatch, capsys):
+def test_the_command_exports_every_controller(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lag.toml").write_text(TOML)
-    options = "--budget 3000 --seed 0 --pid 3 --export a.json --report a.html --json"
+    options = "--budget 3000 --seed 0 --pid 3 --export a.json --plot a.svg --json"
     assert main(["trade-off", "lag.toml", *options.split()]) == 0
     printed = json.loads(capsys.readouterr().out)
     count = len(printed["tunings"])
     assert count >= 5 and printed["baseline"]["passed"] == 10_000
     assert ct.read_design(f"a-{count}.json").R.tolist() == printed["tunings"][-1]["R"]
-    drawn = pictures((tmp_path / "a.html").read_text("utf-8"))
-    assert len(drawn) == 1 + 2 * count and "baseline, as measured" in drawn[0]
+    assert "baseline, as measured" in (tmp_path / "a.svg").read_text("utf-8")
     assert main(["fleet", "lag.toml", "--weights", "a-1.json", "--size=50", "--report=a.html"]) == 0
     assert len(pictures((tmp_path / "a.html").read_text("utf-8"))) == 2
