@@ -19,7 +19,7 @@ import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from oocopula.toolkit import checks
-from oocopula.toolkit.cells import TEXT, is_missing, is_number
+from oocopula.toolkit.cells import TEXT, as_floats, is_missing, is_number
 
 MAX_ROWS, MAX_LINE, _BLOCK, _TOP = 10**8, 2**22, 2**21, 100
 _ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932"
@@ -76,7 +76,6 @@ class _Text(Sheet):
             return self.read(skip, width, dict.fromkeys(wanted, False))
 
     def _blocks(self, skip: int, width: int, wanted: Wanted) -> Iterator[pd.DataFrame]:
-        floats = {j: "float64[pyarrow]" for j, plain in wanted.items() if plain}
         with self._open() as stream:
             first = len(list(islice(self._split(stream), skip))) + 1
             while text := self._block(stream):
@@ -88,7 +87,8 @@ class _Text(Sheet):
                 else:
                     rows = list(self._irregular(text, stream, first))
                     block, first = self._frame(rows, first, width, wanted), first + len(rows)
-                    yield block.replace(dict.fromkeys(floats, ""), None).astype(floats)
+                    floats = {j: as_floats(block.pop(j)) for j, plain in wanted.items() if plain}
+                    yield block.join(pd.DataFrame(floats, block.index, dtype="float64[pyarrow]"))
                 if first > MAX_ROWS + _TOP:
                     raise ValueError(f"{self.name} is over the limit of {MAX_ROWS:,} rows")
 

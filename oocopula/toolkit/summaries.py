@@ -27,7 +27,8 @@ def find_summary(rows: pd.Index, labels: pd.Series, columns: list[Floats]) -> in
     limits |= {i: 0.01 / len(gaps) for i in gaps[-1:]}
     limits |= {rows.get_loc(row): 0.01 for row in named.index[:1]}
     for i, limit in sorted(limits.items()):
-        if np.prod([_chance(c, [i], pd.Series(c[:i]).agg(_STATISTICS)) for c in columns]) < limit:
+        each = [_chance(c, [i], pd.Series(c[:i]).dropna().agg(_STATISTICS)) for c in columns]
+        if np.prod(each) < limit:
             return rows[i]
     chances = pd.concat(map(_running, columns), axis=1).fillna(_MISMATCH).prod(axis=1)
     return min(rows[chances.index[chances < 1e-4 / len(rows)]], default=None)

@@ -100,7 +100,6 @@ def _days(dates: pd.Series, refuse: Refusal) -> Floats:
     fitting = [(days - days[0]).to_numpy(float) for days in readings if days.notna().all()]
     # A log does not jump by a year where another reading of it does not.
     fitting = [days for days in fitting if (np.abs(np.diff(days)) < 365).all()] or fitting
-    if (differ := np.ptp(fitting, axis=0) > 0).any():
-        reason = "could have the day or the month first; write dates as in 2026-03-01"
-        raise refuse(differ[which].argmax(), reason)
+    if (differ := np.ptp(fitting, axis=0)[which] > 0).any():
+        raise refuse(differ.argmax(), "could have the day or the month first; use yyyy-mm-dd")
     return fitting[0][which]
