@@ -67,9 +67,10 @@ def next_plate(arguments: argparse.Namespace) -> Together:
 
     more = sheets.progress(wanted) | _by_id(result, library.ids) | {"ranking": ranking}
     found = result.describe(library.ids) if ranking else _introduction(arguments, screen, library)
+    untested = result.ranking.size
     steps = paragraphs(
         _latest_hits(sheets, result, library.ids),
-        f"The {result.ranking.size:,} untested are ranked in {ranking}." if ranking else "",
+        f"The {untested:,} untested are ranked in {ranking}." if ranking and untested else "",
         sheets.next_steps(wanted) or "The screen is finished.",
     )
     return Together(result, more, f"{found}\n{steps}")
@@ -193,9 +194,11 @@ def _introduction(arguments: argparse.Namespace, screen: Screen, library: _Libra
         goal = "With no --threshold, each outcome is pass or fail, yes or no, or 1 or 0."
     else:
         goal = f"It seeks the {'lowest' if sign > 0 else 'highest'} outcomes, or those that pass."
+    size = len(library.ids)
+    audits = screen.audit > 0 and size > screen.tests
     return paragraphs(
-        f"This screen will test {screen.tests:,} of {len(library.ids):,} candidates. {goal}",
-        f"The last {screen.audit:,} tests count the hits that are left." if screen.audit else "",
+        f"This screen will test {min(screen.tests, size):,} of {size:,} candidates. {goal}",
+        f"The last {screen.audit:,} tests count the hits that are left." if audits else "",
         "" if library.column else BY_ROW,
         f"To change that, delete {arguments.sheet} before you test anything.",
     )
