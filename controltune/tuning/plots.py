@@ -89,6 +89,7 @@ def plot_signals(result: Any, baseline: Any, figure: Any) -> None:
             beside = _signals(problem, other)[k]
             label = "baseline, on the nominal plant"
             panel.plot(t, beside.values[0], "C1", drawstyle=beside.drawstyle, label=label)
+        _leave_out_runaways(panel, one[k])
         panel.set_title(literal(one[k].title), fontsize="medium")
         panel.set_xlabel(literal(f"time ({problem.labels.time_unit})"))
     _shared_legend(figure)
@@ -130,11 +131,14 @@ def _draw_signal(ax: Any, t: Floats, many: _Panel, one: _Panel) -> None:
         ax.step(t, one.target, "--", where="post", color="C2", lw=1, label="set point")
     for number, limit in enumerate(one.limits[np.isfinite(one.limits)]):
         ax.axhline(limit, color="C3", lw=1, label=None if number else "limit")
-    if np.isnan(many.values).any() and np.isfinite(one.values).all():
-        # A run that diverged would flatten the rest.
-        shown = np.append(one.values, one.limits[np.isfinite(one.limits)])
-        room = np.ptp(shown) or 1.0
-        ax.set_ylim(shown.min() - room, shown.max() + room)
+
+
+def _leave_out_runaways(ax: Any, nominal: _Panel) -> None:
+    """A run that goes far beyond the nominal one and the limits would flatten the rest."""
+    values = np.append(nominal.values, nominal.limits)
+    values, (low, high) = values[np.isfinite(values)], ax.get_ylim()
+    if values.size and (span := np.ptp(values)) and high - low > 100 * span:
+        ax.set_ylim(max(low, values.min() - span), min(high, values.max() + span))
 
 
 def plot_sensitivity(result: Any, baseline: Any, figure: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from html import escape
@@ -60,7 +61,12 @@ def write_report(path: FilePath, results: Sequence[Any], baseline: Any, front: A
         ]
     else:
         parts += ["<h2>The certificate</h2>", _verdict(first.statement)]
-    parts += ["<h2>What it leaves out</h2><ul>", *_each("li", statements.left_out(first)), "</ul>"]
+    parts += [
+        "<h2>What a certificate leaves out</h2>",
+        "<ul>",
+        *_each("li", statements.left_out(first)),
+        "</ul>",
+    ]
     if baseline is not None:
         parts += ["<h2>The baseline</h2>", _verdict(baseline.statement), *_findings(baseline)]
     for number, result in enumerate(results, 1):
@@ -110,7 +116,11 @@ def _picture(description: str, draw: Callable[[Any], object]) -> str:
     from matplotlib.figure import Figure
 
     figure, content = Figure((9.5, 4), layout="constrained"), io.BytesIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "svg.image_inline": True}):
+    with (
+        rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "svg.image_inline": True}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph")
         draw(figure)
         figure.savefig(content, format="svg", dpi=120, metadata={"Date": None})
     encoded = base64.b64encode(content.getvalue()).decode()
