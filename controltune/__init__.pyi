@@ -8,6 +8,7 @@ from . import preference as preference
 from . import scheduling as scheduling
 from .mpc.linear import Infeasible as Infeasible
 from .mpc.linear import LinearMPC as LinearMPC
+from .mpc.nonlinear import NonlinearPlant as NonlinearPlant
 from .mpc.plant import Plant as Plant
 from .mpc.tracking import TrackingMPC as TrackingMPC
 from .performance.indices import PerformanceIndex as PerformanceIndex

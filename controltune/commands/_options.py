@@ -9,6 +9,10 @@ from controltune.examples import FILES
 
 def problem(name: str) -> Any:
     """The example of this name, or else the problem in this file."""
+    if name == "reactor":  # nonlinear, so written in Python
+        from controltune.examples import reactor
+
+        return reactor.problem()
     return ct.TuningProblem.from_toml(FILES.get(name, name))
 
 

@@ -1,8 +1,7 @@
 """The engine's balances of mass and energy, and their integration over one control sample.
 
-The pressures are stiff at light load, so they advance by Shampine and Reichelt's adaptive
-Rosenbrock pair, which is of second order for any approximation of the Jacobian. The actuators
-are linear, and are solved exactly on a clock that divides both of their dead times.
+The pressures are stiff at light load, so they advance by a Rosenbrock method. The actuators are
+linear, and are solved exactly on a clock that divides both of their dead times.
 """
 
 from math import exp, log, sqrt
@@ -13,6 +12,7 @@ import numpy as np
 from controltune.engine import components
 from controltune.engine import parameters as par
 from controltune.engine.components import INTAKE_SPECIFIC_ENERGY, component
+from controltune.numerics.rosenbrock import GAMMA, even_step, growth, rosenbrock_step
 from oocopula.toolkit.jit import kernel
 
 TICK = 0.005
@@ -23,7 +23,6 @@ DELAY_LINE = 16  # ticks of commands remembered, in a ring
 EGR_DECAY = (exp(-TICK / par.EGR_LAGS[0]), exp(-TICK / par.EGR_LAGS[1]))
 VGT_DECAY = exp(-TICK / par.VGT_LAG)
 
-GAMMA = 1 / (2 + sqrt(2))
 SHORTEST_STEP = 1e-5
 INTAKE_STIFFNESS = INTAKE_SPECIFIC_ENERGY / par.INTAKE_VOLUME
 
@@ -60,6 +59,7 @@ STATE = np.dtype(
 Record = Any
 Pair = tuple[float, float]
 Triple = tuple[float, float, float]
+System = tuple[Record, Pair, float]  # the state, the point that it ramps to, and the time
 
 
 @component
@@ -147,7 +147,7 @@ def mean_position(state: Record, valve: int, middle: float, step: float) -> floa
 
 
 @component
-def plus(x: Triple, factor: float, y: Triple) -> Triple:
+def plus(_: System, x: Triple, factor: float, y: Triple) -> Triple:
     """x + factor * y."""
     return x[0] + factor * y[0], x[1] + factor * y[1], x[2] + factor * y[2]
 
@@ -159,9 +159,9 @@ def triple(values: Record) -> Triple:
 
 
 @component
-def solve_stage(at: Record, step: float, right: Triple) -> Triple:
+def solve_stage(system: System, step: float, right: Triple) -> Triple:
     """Solve (I - GAMMA step J) k = right. The turbo is slow, so its row of J is left as zero."""
-    scale = GAMMA * step
+    at, scale = system[0].now, GAMMA * step
     a, b = 1 - scale * at.jacobian[0, 0], -scale * at.jacobian[0, 1]
     c, d = -scale * at.jacobian[1, 0], 1 - scale * at.jacobian[1, 1]
     first = right[0] + scale * at.jacobian[0, 2] * right[2]
@@ -170,23 +170,31 @@ def solve_stage(at: Record, step: float, right: Triple) -> Triple:
 
 
 @component
+def middle_rates(system: System, gas: Triple, step: float) -> Triple:
+    state, target, time = system
+    middle = time + step / 2
+    valves = mean_position(state, 0, middle, step), mean_position(state, 1, middle, step)
+    balance(gas, point_at(state, target, middle), valves, state.middle)
+    return triple(state.middle.rates)
+
+
+@component
+def end_rates(system: System, gas: Triple, step: float) -> Triple:
+    state, target, time = system
+    end = time + step
+    valves = position_at(state, 0, end), position_at(state, 1, end)
+    balance(gas, point_at(state, target, end), valves, state.end)
+    return triple(state.end.rates)
+
+
+attempt = rosenbrock_step(plus, solve_stage, middle_rates, end_rates)
+
+
+@component
 def try_step(state: Record, target: Pair, time: float, step: float) -> tuple[Triple, float]:
     """The gas states after one Rosenbrock step, and its error as a multiple of the tolerance."""
-    gas, rates = triple(state.gas), triple(state.now.rates)
-    first = solve_stage(state.now, step, rates)
-    middle, end = time + step / 2, time + step
-    valves = mean_position(state, 0, middle, step), mean_position(state, 1, middle, step)
-    balance(plus(gas, step / 2, first), point_at(state, target, middle), valves, state.middle)
-    middle_rates = triple(state.middle.rates)
-    second = plus(first, 1.0, solve_stage(state.now, step, plus(middle_rates, -1.0, first)))
-    moved = plus(gas, step, second)
-
-    valves = position_at(state, 0, end), position_at(state, 1, end)
-    balance(moved, point_at(state, target, end), valves, state.end)
-    right = plus(triple(state.end.rates), -(6 + sqrt(2)), plus(second, -1.0, middle_rates))
-    third = solve_stage(state.now, step, plus(right, -2.0, plus(first, -1.0, rates)))
-    error = plus(plus(first, -2.0, second), 1.0, third)
-
+    gas = triple(state.gas)
+    moved, _, error = attempt((state, target, time), gas, triple(state.now.rates), step)
     # Flows follow the pressures above ambient, which are small at idle, so errors are set by those.
     worst = max(
         abs(error[0]) / (abs(gas[0] - par.AMBIENT_PRESSURE) + 1000),
@@ -220,11 +228,9 @@ def advance(state: Record, speed: float, fuel: float, egr: float, vgt: float) ->
     move_valves(state, clip(egr, par.EGR_RANGE), clip(vgt, par.VGT_RANGE))
     time = 0.0
     while time < par.SAMPLE_TIME * (1 - 1e-9):
-        left = par.SAMPLE_TIME - time
-        step = left / np.ceil(left / state.step - 1e-9)
+        step = even_step(par.SAMPLE_TIME - time, state.step)
         moved, error = try_step(state, target, time, step)
-        growth = 2.0 if error < 0.09 else clip(0.9 / np.cbrt(error), (0.2, 2.0))
-        state.step = clip(step * growth, (SHORTEST_STEP, par.SAMPLE_TIME))
+        state.step = clip(step * growth(error), (SHORTEST_STEP, par.SAMPLE_TIME))
         if error <= 1 or step <= SHORTEST_STEP:
             mix_oxygen(state, step)
             state.gas[0], state.gas[1], state.gas[2] = moved

@@ -37,6 +37,11 @@ class SampledPlants(NamedTuple):
     lag: Integers
     bias: Floats
 
+    @property
+    def live_taps(self) -> Any:
+        """Which taps are more than padding."""
+        return self.B.any(axis=1)
+
 
 def sample(plants: Sequence[Plant], sample_time: float) -> SampledPlants:
     """Sample plants of any orders, in either time domain, into one stack."""

@@ -1,14 +1,21 @@
-"""Batches of closed loops of tracking MPCs, on linear plants with dead times."""
+"""Batches of closed loops of tracking MPCs, on linear plants with dead times or nonlinear ones."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from controltune.mpc._kernel import tracking_loops as kernel
 from controltune.mpc._kernel.authority import ask_daqp
+from controltune.mpc._kernel.integration import Dynamics
 from controltune.mpc._kernel.tracking import TrackingGains
+from controltune.mpc.nonlinear_stack import (
+    NO_DYNAMICS,
+    NO_FUNCTION,
+    NonlinearPlants,
+    callable_plants,
+)
 from controltune.mpc.sampling import SampledPlants
 from controltune.mpc.tracking_model import TrackingModel
 from controltune.numerics.arrays import as_writable
@@ -24,7 +31,7 @@ class Scenarios(NamedTuple):
     input follows its command, and otherwise where it is held, which the controller is told.
     """
 
-    plants: SampledPlants
+    plants: SampledPlants | NonlinearPlants
     setpoint: Floats
     load: Floats
     input_load: Floats
@@ -42,7 +49,19 @@ def tracking_loops(
     error grows to a million times `output_scale` has diverged. Nothing is checked, and the GIL is
     released.
     """
-    trials, gains = _trials(model, scenarios, output_scale), gains._make(map(as_writable, gains))
+    plants, gains = scenarios.plants, gains._make(map(as_writable, gains))
+    if isinstance(plants, SampledPlants):
+        trials = _trials(model, plants, NO_DYNAMICS, scenarios, output_scale)
+        return _run(model, gains, trials, NO_FUNCTION)
+    empty = np.empty((0, plants.x0.shape[1], 0))
+    taps = SampledPlants(empty, empty, empty, plants.source, plants.lag, plants.bias)
+    with callable_plants(plants, model.outputs, model.sample_time) as (function, dynamics):
+        return _run(model, gains, _trials(model, taps, dynamics, scenarios, output_scale), function)
+
+
+def _run(
+    model: TrackingModel, gains: TrackingGains, trials: kernel.Trials, function: Any
+) -> Response:
     count, samples, outputs = trials.setpoint.shape
     runs = len(gains.Q) * count
     records = kernel.Records(
@@ -53,15 +72,15 @@ def tracking_loops(
         measured=np.empty(outputs),
         applied=np.empty(trials.override.shape[2]),
         acting=np.empty((samples, len(model.measured))),
-        taps=np.empty(trials.B.shape[2]),
+        taps=np.empty(trials.lag.shape[1]),
     )
     for horizon in np.unique(gains.horizon):
         controller = model.form.controller(gains, int(horizon))
         arguments = controller, gains, np.flatnonzero(gains.horizon == horizon), trials, records
-        loop, run, step = kernel.run_loops(*arguments, 0, -1)
+        loop, run, step = kernel.run_loops(*arguments, function, 0, -1)
         while run >= 0:
             records.status[run] = ask_daqp(controller.workspace, controller.observer.move)
-            loop, run, step = kernel.run_loops(*arguments, loop, step)
+            loop, run, step = kernel.run_loops(*arguments, function, loop, step)
 
     t, y = model.sample_time * np.arange(samples, dtype=np.float64), records.y.transpose(0, 2, 1)
     reference = np.tile(trials.setpoint.transpose(0, 2, 1), (len(gains.Q), 1, 1))
@@ -69,8 +88,14 @@ def tracking_loops(
     return Response(t, records.x, records.u, y, records.status, reference.transpose(0, 2, 1))
 
 
-def _trials(model: TrackingModel, scenarios: Scenarios, output_scale: Floats) -> kernel.Trials:
-    plants, setpoint, load, input_load, noise, measured_load, override = scenarios
+def _trials(
+    model: TrackingModel,
+    plants: SampledPlants,
+    dynamics: Dynamics,
+    scenarios: Scenarios,
+    output_scale: Floats,
+) -> kernel.Trials:
+    _, setpoint, load, input_load, noise, measured_load, override = scenarios
     if model.loads:
         order = np.argsort(model.measured, kind="stable")
         source, bias = np.argsort(order)[plants.source], as_writable(plants.bias[:, order])
@@ -83,4 +108,4 @@ def _trials(model: TrackingModel, scenarios: Scenarios, output_scale: Floats) ->
         override = np.empty((0, 0, 0))
     signals = setpoint, load, input_load, noise, measured_load, override, output_scale
     start = model.form.start, np.zeros(model.loads)
-    return kernel.Trials._make([*plants, *map(as_writable, signals), *start])
+    return kernel.Trials._make([*plants, *map(as_writable, signals), *start, dynamics])

@@ -88,7 +88,7 @@ class TrackingModel:
         self.outputs, self.inputs = p, m = plant.outputs, plant.inputs - self.loads
         self.tracked = _flags("tracked", tracked, p)
         self.preview = checks.whole("preview", preview, 0, MAX_STATES)
-        self.y0, (self.u0, self.load0) = vector("y0", y0, p), _working_inputs(u0, self.measured)
+        self.y0, (self.u0, self.load0) = vector("y0", y0, p), working_inputs(u0, self.measured)
         self.u_min, self.u_max = bounds("u", u_min, u_max, m)
         self.y_min, self.y_max = bounds("y", y_min, y_max, p)
         if np.any((self.u_min > self.u0) | (self.u_max < self.u0)):
@@ -312,7 +312,7 @@ def _flags(name: str, value: ArrayLike, size: int) -> NDArray[np.bool_]:
     return flags > 0
 
 
-def _working_inputs(u0: ArrayLike, measured: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def working_inputs(u0: ArrayLike, measured: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """Those of the moved inputs and of the loads, which are 0 unless every input's is given."""
     values, loads = numbers("u0", u0), np.count_nonzero(measured)
     if values.size == len(measured):

@@ -58,6 +58,7 @@ class Problem(ABC):
     has_limits: bool  # on states or outputs
     has_hard_limits: bool
     has_integral_action: bool
+    usual_budget = 200_000  # of trials, which take about a minute
     input_limits: Floats  # the lowest and the highest value of each input
     slew: Floats  # the most that each input may change in a sample
     previous_input: Floats  # before the first move

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controltune.mpc.model import Model
+from controltune.mpc.nonlinear import is_nonlinear
+from controltune.mpc.nonlinear_stack import NonlinearPlants, stack_nonlinear
 from controltune.mpc.plant import Plant, Realisation, as_plant, each_channel
 from controltune.mpc.sampling import SampledPlants, sample, sample_stack
 from controltune.mpc.systems import is_system, system_matrices, time_domain
@@ -87,13 +89,20 @@ def _check_outputs(name: str, C: Floats, model: Model) -> None:
 
 
 class DelayedPlants(PlantForm):
-    """Plants of any order and dead time, which share only the model's inputs and outputs."""
+    """Plants of any order and dead time, which share only the model's inputs and outputs.
 
-    def __init__(self, model: Plant, sample_time: float) -> None:
-        self.model, self.sample_time = model, sample_time
-        self.nominal = sample([model], sample_time)
+    They may be nonlinear. So may the `nominal` one, which `model` then linearises about (y0, u0).
+    """
 
-    def stack(self, plants: Mapping[str, Any]) -> SampledPlants:
+    def __init__(
+        self, model: Plant, nominal: Any, sample_time: float, y0: Floats, u0: Floats
+    ) -> None:
+        self.model, self.sample_time, self._working_point = model, sample_time, (y0, u0)
+        self.nominal = self.stack({"the plant": nominal})
+
+    def stack(self, plants: Mapping[str, Any]) -> SampledPlants | NonlinearPlants:
+        if any(map(is_nonlinear, plants.values())):
+            return stack_nonlinear(plants, *self._working_point, self.sample_time)
         sizes = self.model.outputs, self.model.inputs
         converted = list(map(as_plant, plants.values()))
         for name, plant in zip(plants, converted, strict=True):
@@ -106,6 +115,11 @@ class DelayedPlants(PlantForm):
 
     def law(self, law: Law) -> Draw:
         model = self.model
+        if isinstance(self.nominal, NonlinearPlants):
+            raise TypeError(
+                f"{type(law).__name__} would vary only the linearisation; for a nonlinear plant,"
+                " give a function that draws one, or a list of them"
+            )
         if isinstance(law, VariedPlants):
             return partial(self._varied, self._checked(law))
         if model.by_channel or len(model.realisation.source) != model.inputs:
@@ -117,7 +131,8 @@ class DelayedPlants(PlantForm):
 
     def identify(self, sampler: Sampler) -> dict[str, Any]:
         # Rounded, because a study compares each entry with its own size, and some are 0 in theory.
-        drawn = {name: np.round(stack, 9) for name, stack in sampler.examples()._asdict().items()}
+        stacks = sampler.examples()._asdict()
+        drawn = {name: np.round(stacks[name], 9) for name in stacks if name != "plants"}
         return {"plants" if sampler.function is None else "sampler": drawn}
 
     def _copies(self, size: int) -> Realisation:

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from controltune.mpc.nonlinear import is_nonlinear
+from controltune.mpc.nonlinear_stack import NonlinearPlants, nonlinear_motion
 from controltune.mpc.plant import as_plant
-from controltune.mpc.sampling import SampledPlants
+from controltune.mpc.sampling import SampledPlants, sample
 from controltune.mpc.tracking import TrackingMPC
 from controltune.mpc.tracking_loops import Scenarios, tracking_loops
 from controltune.mpc.tracking_model import TrackingGains, TrackingModel, checked_design
@@ -23,6 +25,7 @@ from controltune.problems.base import Problem, count_steps, feedback_gains, sens
 from controltune.problems.design import Design, Designs, after_design
 from controltune.problems.files import read_problem
 from controltune.problems.labels import take_labels
+from controltune.problems.linearisation import at_set_point, at_working_point
 from controltune.problems.plants import DelayedPlants
 from controltune.problems.settings import BACK_OFF, Setting, decades, firmness, fixed, one_of
 from controltune.problems.signals import Signal, SignalLike
@@ -45,8 +48,9 @@ class TrackingProblem(Problem):
 
     Parameters
     ----------
-    plant : Plant or system
-        The model that the controller predicts with.
+    plant : Plant, NonlinearPlant or system, optional
+        The model that the controller predicts with. A nonlinear one is linearised at the working
+        point. If it is left out, the model is the mean linearisation of some of the real plants.
     sample_time : float
         The time between one move and the next.
     setpoint, load, input_load, measured_load : array, mapping, list or callable, optional
@@ -58,7 +62,8 @@ class TrackingProblem(Problem):
         Which of the plant's inputs are loads that are measured and cannot be moved. Limits, weights
         and features are for the others.
     y0, u0 : float or array
-        The working point. Give `u0` for every input of the plant, or for the moved ones only.
+        The working point. Give `u0` for every input of the plant, or for the moved ones only. Each
+        is 0 by default, but a `NonlinearPlant`'s `y0` is its output at `x0`.
     preview : int
         How many later samples of the set point the controller is told.
     u_target : float or array, optional
@@ -67,7 +72,7 @@ class TrackingProblem(Problem):
         The length of a run: in the units of `sample_time`, or else in samples.
     uncertainty : VariedPlants, list or callable
         The real plants: equally likely ones in a list, or a function of a NumPy generator that
-        returns a `Plant` or a system, of any order.
+        returns a `Plant`, a `NonlinearPlant` or a system, of any order.
     u_min, u_max, slew : float or array, optional
         Limits on the inputs, and on their change in one sample.
     y_min, y_max : float or array, optional
@@ -92,7 +97,8 @@ class TrackingProblem(Problem):
             The most that each named feature may be, as in `{"overshoot_1": 0.1}`. It also sets the
             conditions "input_noise" (0.02 by default) and "delayed_crossing" (0).
         min_disk_margin : float, default 0.5
-            The least disk margin of the model's loop.
+            The least disk margin of the model's loop or, with nonlinear plants, of theirs at the
+            last set point.
         waive : str or list of str
             Conditions to drop: "crossing", "extra_delay", "offset", "delayed_crossing",
             "disk_margin" or "input_noise".
@@ -121,7 +127,7 @@ class TrackingProblem(Problem):
 
     def __init__(
         self,
-        plant: Any,
+        plant: Any = None,
         *,
         sample_time: float,
         uncertainty: UncertaintyLike,
@@ -139,7 +145,7 @@ class TrackingProblem(Problem):
         input_load: SignalLike | None = None,
         measured: ArrayLike = False,
         measured_load: SignalLike | None = None,
-        y0: ArrayLike = 0.0,
+        y0: ArrayLike | None = None,
         u0: ArrayLike = 0.0,
         preview: int = 0,
         u_target: ArrayLike | None = None,
@@ -147,15 +153,20 @@ class TrackingProblem(Problem):
         index: IndexLike | None = None,
         **options: Any,
     ) -> None:
-        self.plant = as_plant(plant)
-        p = self.plant.outputs
         self.sample_time = checks.positive("sample_time", sample_time)
+        if plant is None or is_nonlinear(plant):
+            self.plant, y0 = at_working_point(
+                plant, uncertainty, self.sample_time, y0, u0, measured, [u_min, u_max, slew]
+            )
+        else:
+            self.plant = as_plant(plant)
+        self._nominal, p = plant if is_nonlinear(plant) else self.plant, self.plant.outputs
         self.steps = count_steps(steps, duration, self.sample_time)
         self.noise = sensor_noise("noise", noise, p)
         self.horizon = None if horizon is None else checks.whole("horizon", horizon)
         self.soft = None if soft is None else positive_vector("soft", soft, p)
 
-        y0 = vector("y0", y0, p)
+        y0 = vector("y0", 0.0 if y0 is None else y0, p)
         wanted = self._signal("setpoint", np.nan if setpoint is None else setpoint, y0)
         self.tracked = ~np.isnan(wanted(1, np.random.default_rng(0))[0, -1])
         self.model = model = TrackingModel(
@@ -183,16 +194,23 @@ class TrackingProblem(Problem):
             self._signals.append(self._signal("measured_load", measured_load, model.load0))
         elif measured_load is not None:
             raise ValueError("measured_load needs measured, to say which inputs are those loads")
-        self.sampler = Sampler(uncertainty, DelayedPlants(self.plant, self.sample_time))
-        if max(model.dead_samples, *self._dead_samples(self.sampler.examples())) >= self.steps:
+        inputs = np.empty(len(model.measured))
+        inputs[~model.measured], inputs[model.measured] = model.u0, model.load0
+        form = DelayedPlants(self.plant, self._nominal, self.sample_time, y0, inputs)
+        self.sampler = Sampler(uncertainty, form)
+        examples = self.sampler.examples()
+        if max(model.dead_samples, *self._dead_samples(examples)) >= self.steps:
             raise ValueError(
                 "the run must last longer than the dead time of the model and of every plant;"
                 " lengthen duration, or check the dead times and their unit"
             )
+        if isinstance(examples, NonlinearPlants):
+            self.usual_budget = 100_000 if examples.are_compiled else 3000
+        self._sampled = sample([self.plant], self.sample_time)
         self.has_limits = bool(model.limited.any())
         self.has_hard_limits = self.has_limits and soft is None
         self.has_integral_action = bool(self.tracked.any())
-        self.width = self.sampler.nominal(1).A.shape[1] + m + p
+        self.width = self._sampled.A.shape[1] + m + p
         self.input_limits = np.column_stack([model.u_min, model.u_max])
         self.slew, self.previous_input = model.form.slew, model.u0
         self.output_limits = np.column_stack([model.y_min, model.y_max])
@@ -240,9 +258,9 @@ class TrackingProblem(Problem):
                 raise ValueError(f"{name} has a missing value (NaN)")
         return signals
 
-    def _dead_samples(self, plants: SampledPlants) -> Integers:
+    def _dead_samples(self, plants: SampledPlants | NonlinearPlants) -> Integers:
         """Each plant's longest dead time from an input that the controller moves."""
-        in_loop = plants.B.any(axis=1) & ~self.model.measured[plants.source]
+        in_loop = plants.live_taps & ~self.model.measured[plants.source]
         return np.where(in_loop, plants.lag, 0).max(axis=1)
 
     @staticmethod
@@ -274,7 +292,7 @@ class TrackingProblem(Problem):
         if self.has_limits:
             return [self.model.dead_samples + samples for samples in (2, 4, 8, 16, 32)]
         # Bounds on the inputs alone need little foresight, unless the plant can run away.
-        drifts = np.abs(np.linalg.eigvals(self.sampler.nominal(1).A[0])).max() > 1 - 1e-6
+        drifts = np.abs(np.linalg.eigvals(self._sampled.A[0])).max() > 1 - 1e-6
         return [8, 16, 32] if drifts or np.isfinite(self.model.form.slew).any() else [4, 8]
 
     @property
@@ -352,6 +370,8 @@ class TrackingProblem(Problem):
         for k in np.flatnonzero(away > self.band * (np.ptp(calm.u, axis=0) + self.input_scale)):
             name = self.labels.input_names[k]
             notes.append(f"Even on the model, {name} ends {away[k]:.3g} from its resting value.")
+        if self._loop_plant is not model.plant_matrices:
+            notes.append("The model's loop is here the nonlinear plant's, at its last set point.")
         return notes + super().notes(controller)
 
     def _checked(self, Q: ArrayLike, R: ArrayLike, settings: dict[str, Any]) -> Designs:
@@ -393,8 +413,8 @@ class TrackingProblem(Problem):
         ----------
         Q, R, **settings
             As in `controller`.
-        plant : Plant or system, optional
-            By default, the model.
+        plant : Plant, NonlinearPlant or system, optional
+            By default, the problem's own.
         seed : int, Generator or None
             For the noise and any sampled signals.
 
@@ -431,7 +451,7 @@ class TrackingProblem(Problem):
         return costs if plants is plant else costs[0]
 
     def _respond(self, design: Designs, plants: list[Any], seed: Seed) -> Response:
-        named = {f"plant {k}": self.plant if p is None else p for k, p in enumerate(plants, 1)}
+        named = {f"plant {k}": self._nominal if p is None else p for k, p in enumerate(plants, 1)}
         return self.respond(design, self.sampler.form.stack(named), checks.generator(seed))
 
     def build(self, designs: Designs) -> TrackingGains:
@@ -499,7 +519,13 @@ class TrackingProblem(Problem):
             ~model.measured,
             model.preview,
         )
-        runs = stepped_loops(self, controller, motion(scenarios.plants), signals)
+        plants = scenarios.plants
+        moving = (
+            motion(plants)
+            if isinstance(plants, SampledPlants)
+            else nonlinear_motion(plants, model.y0, self.sample_time)
+        )
+        runs = stepped_loops(self, controller, moving, signals)
         reference = np.where(self.tracked, setpoint, runs.y)
         return replace(runs, reference=reference, details={"measured_load": loads})
 
@@ -511,7 +537,7 @@ class TrackingProblem(Problem):
 
     def linear_loops(self, controllers: TrackingGains | Stepped) -> LinearLoops:
         """The controllers' loops with the nominal plant, while no limit is active."""
-        form, plant = self.model.form, self.model.plant_matrices
+        form, plant = self.model.form, self._loop_plant
         if isinstance(controllers, Stepped):
             return close_loops(plant, plant[2], controllers.laws[0])
         K, L = feedback_gains(form.A, form.B, controllers.R, controllers.P), controllers.L
@@ -519,6 +545,15 @@ class TrackingProblem(Problem):
         advance, command = form.A + form.B @ K, form.M[: self.model.inputs] + K
         filters = advance @ corrected, advance @ L, command @ corrected, command @ L
         return close_loops(plant, plant[2], filters)
+
+    @cached_property
+    def _loop_plant(self) -> tuple[Floats, Floats, Floats]:
+        """The model or, as a nonlinear plant spends its life there, that at the last set point."""
+        for plants in self.sampler.nominal(1), self.sampler.examples():
+            if isinstance(plants, NonlinearPlants):
+                setpoint = self._typical_signals()["setpoint"][:, -1].mean(axis=0)
+                return at_set_point(self.model, plants, setpoint)
+        return self.model.plant_matrices
 
     def _model_and_task(self) -> list[ArrayLike]:
         # A pulse response does not depend on how the plant is written, or on its choice of states.

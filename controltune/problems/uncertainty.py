@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from controltune.mpc.nonlinear import NonlinearPlant
 from controltune.mpc.plant import Plant
 from controltune.mpc.systems import is_system
 from controltune.numerics.arrays import matrix, numbers
@@ -139,7 +140,7 @@ class Sampler:
         self.form = form
         self.listed: Any = None
         self.function: Any = None
-        is_one_plant = isinstance(uncertainty, Plant) or is_system(uncertainty)
+        is_one_plant = isinstance(uncertainty, Plant | NonlinearPlant) or is_system(uncertainty)
         if isinstance(uncertainty, Law):
             self.draw = form.law(uncertainty)
             is_gaussian = isinstance(uncertainty, GaussianPlants)
@@ -194,7 +195,8 @@ def _rows(stacks: Any, rows: Any) -> Any:
 def check_repeatable(name: str, draw: Draw) -> None:
     """A function with a generator of its own would hand each worker process the same draws."""
     first, again = (draw(2, np.random.default_rng(0)) for _ in range(2))
-    if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, again, strict=True)):
+    pairs = [(a, b) for a, b in zip(first, again, strict=True) if a.dtype != object]
+    if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
         raise ValueError(
             f"{name} must take all its randomness from the generator it is given, but it gave"
             " different draws from the same seed"

@@ -1,11 +1,12 @@
-"""Closed loops of the tracking MPC with linear plants that have dead times."""
+"""Closed loops of the tracking MPC with linear plants that have dead times, or nonlinear ones."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from controltune.mpc._kernel.integration import Dynamics, integrate, write_outputs
 from controltune.mpc._kernel.matrices import dot, flushed
 from controltune.mpc._kernel.tracking import (
     ORIGIN,
@@ -27,7 +28,10 @@ _DOUBTFUL_RUNAWAY, _RUNAWAY = 100.0, 1e6
 
 
 class Trials(NamedTuple):
-    """A stack of `SampledPlants`, whose measured loads come last, and the signals each meets."""
+    """A stack of `SampledPlants`, whose measured loads come last, and the signals each meets.
+
+    Nonlinear plants have `dynamics` in place of A, B and C.
+    """
 
     A: Floats
     B: Floats
@@ -44,6 +48,7 @@ class Trials(NamedTuple):
     output_scale: Floats
     state: Floats  # the controller's, at the start
     loads: Floats
+    dynamics: Dynamics
 
 
 class Records(NamedTuple):
@@ -66,17 +71,18 @@ def run_loops(
     chosen: Integers,
     trials: Trials,
     records: Records,
+    function: Any,
     first: int,
     given: int,
 ) -> tuple[int, int, int]:
     """Run the `chosen` controllers' loops from the `first` on, as far as a doubtful step.
 
     Returns its (loop, run, step). To go on, write that step's status and move, and pass the same
-    loop and step. At the end, the run returned is -1.
+    loop and step. At the end, the run returned is -1. `function` points to nonlinear plants'.
     """
-    count, prepared = len(trials.A), given >= 0
+    count, prepared = len(trials.lag), given >= 0
     observer, workspace = borrowed(controller.observer), borrowed(controller.workspace)
-    target = borrowed(controller.target)
+    target, trials, records = borrowed(controller.target), borrowed(trials), borrowed(records)
     for loop in range(first, len(chosen) * count):
         which, trial = chosen[loop // count], loop % count
         run = which * count + trial
@@ -85,19 +91,15 @@ def run_loops(
             if trial == 0:
                 prepared = take_gains(controller, gains, which)
             restart(observer, workspace, target, trials.state, trials.loads)
-            _begin(records, run)
+            _begin(trials.dynamics.x0, trial, records, run)
             records.status[run] = SOLVED if prepared else NO_CONTROLLER
 
-        setpoint, loads = borrowed(trials.setpoint)[trial], borrowed(trials.measured_load)[trial]
-        y, applied, u = (
-            borrowed(records.measured),
-            borrowed(records.applied),
-            borrowed(records.u)[run],
-        )
+        setpoint, loads = trials.setpoint[trial], trials.measured_load[trial]
+        y, applied, u = records.measured, records.applied, records.u[run]
         origin = observer.readings[ORIGIN]
         k, status = max(given, 0), records.status[run]
         while True:
-            error = _measure(trials, trial, records, run, origin, k)
+            error = _measure(trials, trial, records, run, origin, k, function)
             if status == SOLVED and k < len(u) and not error < _RUNAWAY:
                 status = DIVERGED
             if status != SOLVED or k == len(u):
@@ -110,7 +112,7 @@ def run_loops(
                 if status != SOLVED:
                     break
                 commit(observer, u[k])
-            _advance(trials, trial, records, run, origin, k)
+            _advance(trials, trial, records, run, origin, k, function)
             k += 1
 
         is_runaway = status == DOUBTFUL and error >= _DOUBTFUL_RUNAWAY
@@ -122,21 +124,26 @@ def run_loops(
 
 
 @entry
-def _begin(records: Records, run: int) -> None:
+def _begin(x0: Floats, trial: int, records: Records, run: int) -> None:
     for i in range(records.x.shape[2]):
-        records.x[run, 0, i] = 0.0
+        records.x[run, 0, i] = x0[trial, i] if len(x0) else 0.0
     for j in range(len(records.applied)):
         records.applied[j] = np.nan
 
 
 @merged
 def _measure(
-    trials: Trials, trial: int, records: Records, run: int, origin: Floats, k: int
+    trials: Trials, trial: int, records: Records, run: int, origin: Floats, k: int, function: Any
 ) -> float:
     """Record the outputs at sample `k`, and what the sensors read. Returns their error's size."""
-    C, x, error = trials.C[trial], records.x[run, k], 0.0
-    for i in range(len(C)):
-        y = origin[i] + (dot(C[i], x, len(x)) + trials.load[trial, k, i])
+    x, error, is_linear = records.x[run, k], 0.0, not len(trials.dynamics.x0)
+    if not is_linear:
+        write_outputs(function, trials.dynamics, trial, x, records.measured)
+    for i in range(len(records.measured)):
+        if is_linear:
+            y = origin[i] + (dot(trials.C[trial, i], x, len(x)) + trials.load[trial, k, i])
+        else:
+            y = records.measured[i] + trials.load[trial, k, i]
         records.y[run, i, k], records.measured[i] = y, y + trials.noise[trial, k, i]
         error += abs(y - trials.setpoint[trial, k, i]) / trials.output_scale[i]
     return error
@@ -144,7 +151,7 @@ def _measure(
 
 @merged
 def _advance(
-    trials: Trials, trial: int, records: Records, run: int, origin: Floats, k: int
+    trials: Trials, trial: int, records: Records, run: int, origin: Floats, k: int, function: Any
 ) -> None:
     """Take the plant from sample `k` to the next."""
     u, loads, bias = records.u[run, k], trials.measured_load[trial, k], trials.bias[trial]
@@ -160,9 +167,13 @@ def _advance(
     for tap in range(len(taps)):
         then = k - trials.lag[trial, tap]
         taps[tap] = acting[then, trials.source[trial, tap]] if then >= 0 else 0.0
-    A, B, x = trials.A[trial], trials.B[trial], records.x[run, k]
-    for i in range(len(x)):
-        records.x[run, k + 1, i] = flushed(dot(A[i], x, len(x)) + dot(B[i], taps, len(taps)))
+    x, following = records.x[run, k], records.x[run, k + 1]
+    if len(trials.dynamics.x0):
+        integrate(function, trials.dynamics, trial, x, taps, following)
+    else:
+        A, B = trials.A[trial], trials.B[trial]
+        for i in range(len(x)):
+            following[i] = flushed(dot(A[i], x, len(x)) + dot(B[i], taps, len(taps)))
 
 
 @entry
