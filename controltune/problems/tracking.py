@@ -367,7 +367,9 @@ class TrackingProblem(Problem):
                     " be out of reach within the limits or in the time."
                 )
         away = np.abs(calm.u[-1] - model.u_target)
-        for k in np.flatnonzero(away > self.band * (np.ptp(calm.u, axis=0) + self.input_scale)):
+        for k in np.flatnonzero(
+            away > self.band * (np.ptp(calm.u, axis=0) + self.input_scale)
+        ).tolist():
             name = self.labels.input_names[k]
             notes.append(f"Even on the model, {name} ends {away[k]:.3g} from its resting value.")
         if self._loop_plant is not model.plant_matrices:
