@@ -51,12 +51,24 @@ def add_goal(parser: argparse.ArgumentParser) -> None:
 def add_conventions(parser: argparse.ArgumentParser) -> None:
     """The confidence, which way is better, and the seed."""
     parser.add_argument("--confidence", type=float, default=0.95, help="default: 0.95")
+    add_directions(parser)
+    parser.add_argument("--seed", type=count, help="repeats a run in which chance plays a part")
+
+
+def add_directions(parser: argparse._ActionsContainer) -> None:
+    """Which way is better."""
     parser.add_argument("--higher-is-better", action="store_true", help="for proxy and outcome")
     parser.add_argument("--proxy-higher-is-better", action="store_true", help="for the proxy alone")
     parser.add_argument(
         "--outcome-higher-is-better", action="store_true", help="for the outcome alone"
     )
-    parser.add_argument("--seed", type=count, help="repeats a run in which chance plays a part")
+
+
+def add_higher_scores(parser: argparse._ActionsContainer) -> None:
+    """Which way is better for each of several scores."""
+    parser.add_argument(
+        "--higher", metavar="COLUMN", nargs="+", default=[], help="scores of which higher is better"
+    )
 
 
 def add_bench(parser: argparse.ArgumentParser) -> None:
@@ -98,6 +110,18 @@ def question(arguments: argparse.Namespace) -> dict[str, Any]:
 def direction(arguments: argparse.Namespace) -> tuple[bool, bool]:
     both = arguments.higher_is_better
     return both or arguments.proxy_higher_is_better, both or arguments.outcome_higher_is_better
+
+
+def directions(arguments: argparse.Namespace) -> tuple[list[bool], bool]:
+    """Whether higher is better for each of several scores, and for the outcome."""
+    from oocopula.toolkit.tables import column_key
+
+    of_scores, of_outcome = direction(arguments)
+    keys = [column_key(name) for name in dict.fromkeys(arguments.proxy)]
+    for name in arguments.higher:
+        if column_key(name) not in keys:
+            raise ValueError(f"--higher names {name!r}, which is not among the --proxy columns")
+    return [of_scores or key in map(column_key, arguments.higher) for key in keys], of_outcome
 
 
 def fill_in_example(arguments: argparse.Namespace, example: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import paragraphs
 from oocopula.toolkit.storage import Format, locked, write_whole
-from oocopula.toolkit.tables import column_key, read_table
+from oocopula.toolkit.tables import read_table
 
 AUDIT = Format("oocopula-audit", 1)
 
@@ -34,7 +34,7 @@ class _Library(NamedTuple):
 
 
 def next_plate(arguments: argparse.Namespace) -> Together:
-    library, higher = _read_library(arguments), _directions(arguments)
+    library, higher = _read_library(arguments), _options.directions(arguments)
     settings = {"threshold": arguments.threshold, "audit": arguments.audit, "pool": arguments.pool}
     budget = {"tests": arguments.tests, "confidence": arguments.confidence}
     is_audited = arguments.threshold is not None if arguments.audit is None else arguments.audit > 0
@@ -85,15 +85,6 @@ def _read_library(arguments: argparse.Namespace) -> _Library:
         name: table.numbers(name, missing=True, infinite=True)[order] for name in arguments.proxy
     }
     return _Library([ids[i] for i in order.tolist()], scores, column)
-
-
-def _directions(arguments: argparse.Namespace) -> tuple[list[bool], bool]:
-    of_scores, of_outcome = _options.direction(arguments)
-    keys = [column_key(name) for name in dict.fromkeys(arguments.proxy)]
-    for name in arguments.higher:
-        if column_key(name) not in keys:
-            raise ValueError(f"--higher names {name!r}, which is not among the --proxy columns")
-    return [of_scores or key in map(column_key, arguments.higher) for key in keys], of_outcome
 
 
 def _earlier_rows(arguments: argparse.Namespace, library: _Library) -> Iterator[Row]:

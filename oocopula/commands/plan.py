@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import oocopula as oo
-from oocopula.commands import _copula
+from oocopula.commands import _copula, _options
 from oocopula.toolkit.commands import add_command
 
 _STRENGTHS = "rho", "theta", "tau", "noise"
@@ -44,9 +44,8 @@ def register(subparsers: Any) -> None:
     )
     data.add_argument("--outcome", metavar="COLUMN", default="outcome", help="the real result")
     data.add_argument("--threshold", type=float, help="in place of --alpha: the worst good outcome")
-    data.add_argument(
-        "--higher-is-better", metavar="COLUMN", nargs="*", help="in these columns, or else in all"
-    )
+    _options.add_directions(data)
+    _options.add_higher_scores(data)
 
 
 def plan(arguments: argparse.Namespace) -> Any:
@@ -92,15 +91,13 @@ def _from_rows(arguments: argparse.Namespace) -> Any:
     names = [*arguments.proxy, arguments.outcome]
     if len(set(names)) != len(arguments.score_cost) + 1:
         raise ValueError("give a --proxy column of its own for each --score-cost")
-    higher = names if arguments.higher_is_better == [] else arguments.higher_is_better or []
-    if unused := set(higher) - set(names):
-        raise ValueError(f"--higher-is-better {unused.pop()} is not a column that is used")
+    of_scores, of_outcome = _options.directions(arguments)
     table = read_table(arguments.rows, names)
     columns = {name: table.numbers(name, infinite=True) for name in arguments.proxy}
     columns[arguments.outcome] = outcomes = read_outcomes(table, arguments.outcome)[0]
     told = censored("outcome", outcomes)
-    settled = told.settled(arguments.threshold, -1 if arguments.outcome in higher else 1)
+    settled = told.settled(arguments.threshold, -1 if of_outcome else 1)
     if (unknown := np.isnan(settled)).any():
         fault = "it is missing, or a bound that could be good or bad"
         raise table.error(arguments.outcome, unknown.argmax(), fault)
-    return oo.Funnel.from_table(columns, higher_is_better=[name in higher for name in names])
+    return oo.Funnel.from_table(columns, higher_is_better=[*of_scores, of_outcome])

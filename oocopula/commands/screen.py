@@ -44,9 +44,7 @@ def register(subparsers: Any) -> None:
         "--outcome", metavar="COLUMN", help="the real results in those files, or in LIBRARY"
     )
     _options.add_conventions(parser)
-    parser.add_argument(
-        "--higher", metavar="COLUMN", nargs="+", default=[], help="or for these scores alone"
-    )
+    _options.add_higher_scores(parser)
 
 
 def screen(arguments: argparse.Namespace) -> Any:

@@ -50,6 +50,8 @@ class Funnel:
             self._source = vine
         elif hasattr(vine, "get_pair_copula"):
             self._source = Known(vine_law(vine), "the vine given")
+        elif hasattr(vine, "__len__"):
+            raise TypeError("give correlations to Funnel.gaussian, and rows to Funnel.from_table")
         else:
             self._source = Known(copula := as_copula(vine), str(copula))
         self.stages = len(self._source.names)
@@ -81,8 +83,8 @@ class Funnel:
         Parameters
         ----------
         rows : array_like or DataFrame
-            A column for each score, in order, and last the outcome. Of boolean outcomes, True is
-            good. Every row needs every score.
+            A column for each score, in order, and last the outcome. Outcomes of True and False, or
+            of 1 and 0, need no `alpha`, as True or 1 is good. Every row needs every score.
         higher_is_better : bool or sequence of bool
             For all of the columns, or for each.
 

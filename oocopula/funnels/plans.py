@@ -125,8 +125,7 @@ class Planner:
         whole, *others = self._searches()
         sizes = whole.likeliest(budget, whole.even_split(budget))
         found = {search: search.likeliest(budget, sizes) for search in others}
-        guided = {search: self.question.guide(own)(own) for search, own in found.items()}
-        other = min(guided, key=guided.__getitem__)
+        other = min(others, key=lambda search: search.guided(found[search]))
         plan, skipping = self._plan(whole, sizes), self._plan(other, found[other])
         return replace(plan, skipping=skipping, stages_pay=_promise(plan) > _promise(skipping))
 

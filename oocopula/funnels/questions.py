@@ -9,7 +9,7 @@ from oocopula.copulas.base import Copula
 from oocopula.exact.probability import failure_probability
 from oocopula.funnels.laws import GaussianLaw, Law
 from oocopula.funnels.nesting import Sizes, blind_failure, selecting
-from oocopula.funnels.weighting import clouds_for, weighted
+from oocopula.funnels.weighting import Cloud, clouds_for, weighted
 from oocopula.toolkit.errors import Unresolved
 
 Failure = Callable[[Sizes], float]
@@ -101,9 +101,9 @@ class LawQuestion:
             rough, size = [answer, by(size, 1)], 4 * size
 
     def guide(self, sizes: Sizes) -> Failure:
-        # A search may make any stage select, so there must be a cloud, if only a wide one.
-        centre = sizes if selecting(sizes) else (2 * sizes[0], *sizes[1:])
-        clouds = clouds_for(self.law, centre, self.alpha)
+        # A search may stop a stage from selecting, so those that it drops need a cloud too.
+        survivors = clouds_for(self.law, sizes, self.alpha)
+        clouds = {good: [Cloud.wide(self.law), *own] for good, own in survivors.items()}
         population = weighted(self.law, clouds, self.alpha, 2**10)
         return lambda sizes: float(population.failures(sizes, self.k, 8)[0])
 

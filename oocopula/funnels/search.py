@@ -41,6 +41,10 @@ class Search:
     def cost(self, sizes: Sizes) -> Fraction:
         return sum((sizes[i] * self.costs[i] for i in self.used), sizes[-1] * self.costs[-1])
 
+    def guided(self, sizes: Sizes) -> float:
+        """The failure by the guide that is centred on these sizes."""
+        return self.question.guide(sizes)(sizes)
+
     def even_split(self, budget: Fraction) -> Sizes:
         """Sizes that spend about the same on each stage."""
         part = budget / (len(self.used) + 1)
@@ -48,12 +52,10 @@ class Search:
 
     def likeliest(self, budget: Fraction, start: Sizes) -> Sizes:
         """The sizes within the budget that fail least."""
-        sizes = self._spending(budget, start)
-        for _ in range(_ROUNDS):
-            centre, sizes = sizes, self._climb(self.question.guide(sizes), budget, sizes)
-            if _distance(centre, sizes) < self.question.reach / 2:
-                break
-        return sizes
+        sizes = self._peak(budget, self._spending(budget, start))
+        # Where scoring does harm, small moves need not lead from a funnel to testing blind.
+        blind = self._whole([budget // self.cost((1,) * len(start))] * len(start))
+        return self._peak(budget, blind) if self.guided(blind) < self.guided(sizes) else sizes
 
     def cheapest(self, delta: float, start: Sizes) -> Sizes | None:
         """About the cheapest sizes that fail with at most delta, as far as the guide can tell.
@@ -80,6 +82,14 @@ class Search:
 
         first = search.least(suffices, self.question.k, self.question.most_scored)
         return None if first is None else multiple(first)
+
+    def _peak(self, budget: Fraction, sizes: Sizes) -> Sizes:
+        """Climb, with a new guide whenever the sizes have moved far from the last one's centre."""
+        for _ in range(_ROUNDS):
+            centre, sizes = sizes, self._climb(self.question.guide(sizes), budget, sizes)
+            if _distance(centre, sizes) < self.question.reach / 2:
+                break
+        return sizes
 
     def _climb(self, guide: Failure, budget: Fraction, start: Sizes) -> Sizes:
         failure = cache(guide)
@@ -112,9 +122,10 @@ class Search:
                         yield move
 
     def _spending(self, budget: Fraction, sizes: Sizes, fixed: int | None = None) -> Sizes:
-        """The sizes, scaled together until they spend the budget. The first takes what is over.
+        """The sizes, scaled together until they spend the budget.
 
-        With a `fixed` stage, it and the tests stay as they are.
+        With a `fixed` stage, it and the tests stay as they are. What is over goes to the first
+        stage that is paid for, unless that passes all on, since selecting by it may do harm.
         """
         stages = range(len(sizes)) if fixed is None else set(self.used) - {fixed}
         prices = [0.0 if i in self.skipped else float(cost) for i, cost in enumerate(self.costs)]
@@ -129,7 +140,8 @@ class Search:
             low, high = (middle, high) if affordable else (low, middle)
         scaled = list(times(math.exp(low)))
         first = [*self.used, len(sizes) - 1][0]
-        scaled[first] += (budget - self.cost(tuple(scaled))) // self.costs[first]
+        if not self.used or scaled[first] > scaled[first + 1]:
+            scaled[first] += (budget - self.cost(tuple(scaled))) // self.costs[first]
         return self._whole(scaled)
 
     def _whole(self, sizes: Sequence[float]) -> Sizes:

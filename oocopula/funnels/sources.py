@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from oocopula.copulas.base import Copula
 from oocopula.copulas.foreign import from_bicop
-from oocopula.data.direction import signs
+from oocopula.data.direction import is_zero_or_one, signs
 from oocopula.data.race import Race, describe_race
 from oocopula.funnels.laws import Law, VineLaw
 from oocopula.funnels.questions import LawQuestion, PairQuestion, Question
@@ -78,6 +78,8 @@ class Table:
     def race(self, alpha: Any, threshold: Any, k: int) -> Race:
         """What is good, and how many must be."""
         direction = False, self._outcome_is_higher
+        if threshold is None and alpha is None and is_zero_or_one(self._outcomes.values):
+            threshold, direction = 1, (False, True)
         return describe_race(
             self._given, threshold=threshold, alpha=alpha, n=k, m=k, k=k, higher_is_better=direction
         )

@@ -30,6 +30,11 @@ class Cloud(NamedTuple):
     factor: Floats
 
     @classmethod
+    def wide(cls, law: Law) -> "Cloud":
+        """About all candidates."""
+        return cls(np.zeros(law.dimensions), _WIDTH * np.eye(law.dimensions))
+
+    @classmethod
     def about(cls, points: Floats, weights: Floats) -> "Cloud":
         weights = weights / weights.sum()
         centre = points @ weights
@@ -49,7 +54,7 @@ Clouds = dict[bool, list[Cloud]]
 
 def clouds_for(law: Law, sizes: Sizes, alpha: float) -> Clouds:
     """Clouds about the survivors of each stage that selects."""
-    latest = dict.fromkeys(_KINDS, Cloud(np.zeros(law.dimensions), _WIDTH * np.eye(law.dimensions)))
+    latest = dict.fromkeys(_KINDS, Cloud.wide(law))
     clouds: Clouds = {good: [] for good in _KINDS}
     cutoffs = np.full((law.stages, 1), np.inf)
     for stage in selecting(sizes):

@@ -95,6 +95,8 @@ def test_directions_and_booleans_in_a_frame():
     frame = pd.DataFrame({"$a$": -rows[:, 0], "b": rows[:, 1], "hit": rows[:, 2] <= -1})
     funnel = oo.Funnel.from_table(frame, higher_is_better=[True, False, False])
     assert funnel.success_probability((40, 9, 2)) == expected
+    ones = oo.Funnel.from_table(frame.astype(float), higher_is_better=[True, False, False])
+    assert ones.success_probability((40, 9, 2)) == expected
     frame["hit"] = [">0" if outcome > 0 else outcome for outcome in rows[:, 2]]
     bounded = oo.Funnel.from_table(frame, higher_is_better=[True, False, False])
     assert bounded.success_probability((40, 9, 2), threshold=-1) == expected
@@ -113,6 +115,17 @@ def test_plans_are_as_good_as_an_exhaustive_search():
     cheapest = GAUSSIAN.plan(0.01, costs=COSTS, delta=1 - best.probability)
     assert GAUSSIAN.success_probability(cheapest.sizes, 0.01) >= best.probability
     assert cheapest.cost == pytest.approx(5000, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("between", "first", "second", "rival"),
+    [(-0.36, -0.61, 0.6, (87, 87, 8)), (0.5, -0.5, -0.5, (17, 17, 17))],
+)
+def test_a_score_that_does_harm_selects_nobody(between, first, second, rival):
+    funnel = oo.Funnel.gaussian([[1, between, first], [between, 1, second], [first, second, 1]])
+    best = funnel.plan(0.01, costs=(1, 40, 300), budget=6000)
+    assert best.sizes[0] == best.sizes[1] and best.cost <= 6000
+    assert best.probability >= funnel.success_probability(rival, 0.01) - 1e-4
 
 
 def test_a_useless_stage_does_not_pay():
@@ -159,6 +172,11 @@ def test_bad_input_is_named(call, message):
         call()
 
 
+def test_a_matrix_is_sent_to_its_own_constructor():
+    with pytest.raises(TypeError, match=r"Funnel\.gaussian"):
+        oo.Funnel(MATRIX)
+
+
 def test_the_command_plans_from_correlations_and_from_rows(tmp_path, capsys):
     goal = "--alpha 0.05 --score-cost 1 20 --test-cost 1000 --budget 4000 --json"
     assert main(f"plan --correlations 0.5 0.5 0.8 {goal}".split()) == 0
@@ -167,6 +185,10 @@ def test_the_command_plans_from_correlations_and_from_rows(tmp_path, capsys):
 
     rows, path = normal_rows(300).round(3), tmp_path / "rows.csv"
     pd.DataFrame(rows * [1, -1, 1], columns=["a", "b", "outcome"]).to_csv(path)
-    assert main(["plan", str(path), *f"--proxy a b --higher-is-better b {goal}".split()]) == 0
     expected = oo.Funnel.from_table(rows).plan(0.05, costs=COSTS, budget=4000)
+    command = ["plan", str(path), *f"--proxy a b {goal}".split()]
+    assert main([*command, "--higher", "B"]) == 0
+    assert json.loads(capsys.readouterr().out) == expected.to_dict()
+    pd.DataFrame(rows * [1, 1, -1], columns=["a", "b", "outcome"]).to_csv(path)
+    assert main([*command, "--outcome-higher-is-better"]) == 0
     assert json.loads(capsys.readouterr().out) == expected.to_dict()
