@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oocopula.data.direction import signs
 from oocopula.screening import choice
 from oocopula.screening.audit import remaining_hits, shuffled
 from oocopula.screening.library import Library
@@ -154,6 +153,8 @@ class Screen:
             known = outcomes.known[drawn]
             remaining = remaining_hits(known, good, bad, self.audit, self.confidence)
             undecided = int((~good & ~bad)[: self.audit].sum())
+        elif race and not ranking.size:
+            remaining = 0, 0
         return Screening(
             tested=tested,
             outcomes=told.values,
@@ -268,7 +269,7 @@ def screen(
         How many tests are chosen at a time.
     threshold : float or True, optional
         An outcome this good or better is a hit. Outcomes of True and False need none, but give
-        True to have them audited.
+        True to have them audited, or to have 1 and 0 read as them.
     audit : int, optional
         How many of the tests go to the audit. By default a fifth with a threshold, and else none.
     pool : int, optional
@@ -321,6 +322,12 @@ def screen(
 
 def _directions(higher_is_better: Any) -> tuple[Any, bool]:
     """The part of `higher_is_better` that is about the scores, and the outcome's."""
-    if isinstance(higher_is_better, tuple | list) and len(higher_is_better) == 2:
-        return higher_is_better[0], signs(higher_is_better[1])[1] < 0
-    return higher_is_better, signs(higher_is_better)[1] < 0
+    pair = higher_is_better if isinstance(higher_is_better, tuple) else (higher_is_better,) * 2
+    # A list of two could be about two scores, or about the scores and the outcome.
+    if len(pair) != 2 or not isinstance(pair[1], bool | np.bool_):
+        raise TypeError(
+            "higher_is_better must be a bool, or a tuple of the scores' direction and the "
+            "outcome's, such as (True, False) or, with one for each score, ([True, False], False); "
+            f"not {higher_is_better!r}"
+        )
+    return pair[0], bool(pair[1])

@@ -121,6 +121,19 @@ def test_a_library_within_the_budget_is_tested_whole(size, batch):
     assert set(result.hits) == set(np.flatnonzero(OUTCOMES[:size] <= 1.5))
 
 
+@pytest.mark.parametrize("size", [1, 30, 90])
+def test_a_library_that_is_tested_whole_has_no_hits_left(size):
+    result = run(SCORES[:size], threshold=THRESHOLD)
+    assert (result.remaining, result.hits.size) == ((0, 0), GOOD[:size].sum())
+
+
+def test_ones_and_zeros_are_numbers_unless_the_threshold_is_true():
+    assert "threshold=True" in str(run(test=(1 - GOOD).item))
+    result = run(test=(1 * GOOD).item, threshold=True)
+    assert not result.notes
+    assert result.hits.tolist() == run(test=GOOD.item, threshold=True).hits.tolist()
+
+
 def test_tests_without_outcomes_are_asked_again_and_stall_nothing():
     screen = oo.Screen(SCORES, tests=25, seed=0)
     first = screen.ask()
@@ -166,7 +179,8 @@ def test_the_result_in_words_a_table_and_a_plot():
         ({"scores": [np.nan] * 3}, "every score is missing"),
         ({"scores": {"name": ["a", "b"], "score": [1, 2]}}, "name must hold numbers"),
         ({"higher_is_better": ([True] * 4, False)}, "4 directions for 5 scores"),
-        ({"higher_is_better": [True] * 5}, "a pair"),
+        ({"higher_is_better": [True] * 5}, "one for each score"),
+        ({"higher_is_better": [False, True]}, "one for each score"),
         ({"audit": 101}, "audit must be at most 100"),
         ({"audit": 20, "pool": 19}, "pool must be at least 20"),
         ({"audit": 20}, "give as threshold"),
