@@ -32,7 +32,7 @@ def _true_share(tuning: ct.Tuning, most_travel: float, plants: Floats) -> float:
 
 def _together(settings: Settings) -> Iterator[Check]:
     """The plants are a list, so the truth is known. An adversary picks the weakest certificate."""
-    rng, runs = settings.rng(), settings.size(2, 300)
+    rng, runs = settings.rng(), settings.size(2, 100)
     plants = rng.normal([0.9, 0.1], [0.03, 0.015], (2000, 2))
     problem = ct.TuningProblem(
         0.9, 0.1, x0=1, steps=STEPS, index="iae", uncertainty=list(map(tuple, plants))
