@@ -20,7 +20,7 @@ def register(subparsers: Any) -> None:
         subparsers, "tune", "find MPC weights and certify them on sampled plants", _tune, plot=True
     )
     _add_shared(tune, "a baseline to test beside the result")
-    _add_search(tune, 200_000, "write the whole controller to a new .json, .mat or .c file")
+    _add_search(tune, "write the whole controller to a new .json, .mat or .c file")
     tune.add_argument(
         "--threshold", type=float, help="the index to certify (default: the tightest possible)"
     )
@@ -38,7 +38,7 @@ def register(subparsers: Any) -> None:
     summary = "find certified controllers that trade the index against a feature"
     front = add_command(subparsers, "trade-off", summary, _trade_off, plot=True)
     _add_shared(front, "a baseline to draw on the front")
-    _add_search(front, 350_000, "write the controllers to new files, as a-1.json for a.json")
+    _add_search(front, "write the controllers to new files, as a-1.json for a.json")
     front.add_argument(
         "--against",
         metavar="FEATURE",
@@ -65,7 +65,7 @@ def _add_shared(parser: argparse.ArgumentParser, purpose_of_pid: str) -> None:
         nargs="?",
         default="airpath",
         metavar="PROBLEM.toml",
-        help=f"a problem file, or an example: {', '.join(FILES)} (default airpath)",
+        help=f"a problem file, or an example: {', '.join(FILES)}, reactor (default airpath)",
     )
     parser.add_argument(
         "--probability", type=float, default=0.9, help="share of plants to certify (default 0.9)"
@@ -86,9 +86,9 @@ def _add_shared(parser: argparse.ArgumentParser, purpose_of_pid: str) -> None:
     )
 
 
-def _add_search(parser: argparse.ArgumentParser, budget: int, export: str) -> None:
+def _add_search(parser: argparse.ArgumentParser, export: str) -> None:
     parser.add_argument(
-        "--budget", type=float, default=budget, help=f"most trials to run (default {budget})"
+        "--budget", type=float, help="most trials to run (the default suits the problem)"
     )
     parser.add_argument(
         "--export", metavar="FILE", action="append", default=[], help=f"{export}; may be repeated"

@@ -90,7 +90,7 @@ def trade_off(
     *,
     probability: float = 0.9,
     confidence: float = 0.95,
-    budget: int = 350_000,
+    budget: int | None = None,
     parametrisation: str = "cholesky",
     seed: Seed = None,
     executor: Executor | None = None,
@@ -109,8 +109,8 @@ def trade_off(
     feature : str
         One that `limits` can name, such as "input_travel", "overshoot_1" or "input_noise"; or
         "disk_margin", of which more is better.
-    budget : int
-        The most trials for the whole front.
+    budget : int, optional
+        The most trials for the whole front. By default, 1.75 times those of `tune`.
     probability, confidence, parametrisation, seed, executor, progress
         As in `tune`.
 
@@ -127,7 +127,9 @@ def trade_off(
     True
     """
     check_problem(problem)
-    budget = checks.whole("budget", budget, 1000, MAX_BUDGET)
+    budget = checks.whole(
+        "budget", int(1.75 * problem.usual_budget) if budget is None else budget, 1000, MAX_BUDGET
+    )
     checks.choice("parametrisation", parametrisation, tuple(PARAMETRISATIONS))
     measuring = problem.with_limit(feature, math.inf)
     if feature == problem.index.label:

@@ -41,7 +41,7 @@ def tune(
     probability: float = 0.9,
     confidence: float = 0.95,
     method: str = "validate",
-    budget: int = 200_000,
+    budget: int | None = None,
     parametrisation: str = "cholesky",
     delta: float = 0.1,
     beta1: float = 0.05,
@@ -71,8 +71,9 @@ def tune(
     method : {"validate", "copula"}
         "validate" searches and ranks as `oocopula.optimise` does. "copula" takes the controller of
         the thesis' Algorithm 7.2, and needs a threshold. Either is then tested on fresh plants.
-    budget : int
+    budget : int, optional
         The most trials of a controller on a plant. Each is repeated with one more sample of delay.
+        By default 200,000; on nonlinear plants 100,000, or 3,000 if they are not compiled.
     parametrisation : {"cholesky", "diagonal", "givens"}
         The family of weights that is searched.
     delta, beta1, beta2, nu : float
@@ -99,7 +100,9 @@ def tune(
     True
     """
     check_problem(problem)
-    budget = checks.whole("budget", budget, 1000, MAX_BUDGET)
+    budget = checks.whole(
+        "budget", problem.usual_budget if budget is None else budget, 1000, MAX_BUDGET
+    )
     checks.choice("parametrisation", parametrisation, tuple(PARAMETRISATIONS))
     if threshold is not None:
         threshold = float(checks.array("threshold", threshold, 0))
