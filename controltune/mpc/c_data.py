@@ -37,7 +37,7 @@ class Data(NamedTuple):
     matrices: dict[str, Floats]
     reals: dict[str, Floats]
     doubles: dict[str, Floats]  # in the plant's units
-    bounded: Integers  # which input or output each pair of limits is for
+    shorts: dict[str, Integers]  # `bounded` is the input or output that each pair of limits is for
     programs: dict[str, Program]
 
 
@@ -56,11 +56,20 @@ def _tracking(controller: TrackingMPC) -> Data:
     to_lower, to_upper = form.offsets(gains)
     return Data(
         {"outputs": len(form.C), "inputs": m, "loads": len(form.load0), "preview": form.preview},
-        _constants(states, FIRST_INPUT=m, LIMITED=bounded - m, SPARE=form.spare),
+        _constants(
+            states,
+            FIRST_INPUT=m,
+            LIMITED=bounded - m,
+            SPARE=form.spare,
+            SETTLING=form.settling,
+            FIRST_OUTPUT=form.first_output,
+            COVARIED=states if gains.covariances.size else 0,
+        ),
         {name: getattr(form, name) for name in ("A", "B", "C", "S", "rest")}
         | {"L": gains.L[0], "shift": gains.shift[0].T}
         | {"later_steady": steady[m:], "later_effect": effect[m:], **moves},
-        {"start": form.start, **limits},
+        {"start": form.start, "noise": gains.noise[0], "covariances": gains.covariances[0]}
+        | limits,
         {
             "origin": np.concatenate([form.y0, form.load0, form.u0]),
             "gates": gains.gates[0],
@@ -70,7 +79,10 @@ def _tracking(controller: TrackingMPC) -> Data:
             "to_lower": to_lower,
             "to_upper": to_upper,
         },
-        np.concatenate([np.arange(m), np.flatnonzero(form.limited)]),
+        {
+            "tracked": form.tracked.astype(int),
+            "bounded": np.concatenate([np.arange(m), np.flatnonzero(form.limited)]),
+        },
         {"plan": plan, "target": _program(steady[rows], effect[rows], softness[rows], m + rows)},
     )
 
@@ -89,7 +101,7 @@ def _regulator(controller: LinearMPC) -> Data:
         {"A": np.hstack([entry[:, :n] @ controller.A, B]), "B": B, "C": entry[:n]}
         | dict.fromkeys(("S", "L", "shift", "later_steady", "later_effect"), none)
         | {"rest": entry[:, :n], **moves},
-        {"start": np.zeros(n + m), **limits},
+        {"start": np.zeros(n + m), "noise": np.zeros(n), "covariances": none, **limits},
         {
             "origin": np.zeros(n + m),
             "gates": np.full(n + m, _REGULATOR_GATE),
@@ -99,13 +111,14 @@ def _regulator(controller: LinearMPC) -> Data:
             "to_lower": np.zeros(m),
             "to_upper": np.zeros(m),
         },
-        np.arange(m),
+        {"tracked": np.zeros(n, int), "bounded": np.arange(m)},
         {"plan": plan, "target": Program._make(part[:0] for part in plan)},
     )
 
 
 def _constants(states: int, **others: Any) -> dict[str, int]:
-    usual = dict.fromkeys(("FIRST_INPUT", "LIMITED", "SPARE", "READS_STATE", "HOLDS_IF_FAILED"), 0)
+    names = "FIRST_INPUT LIMITED SPARE SETTLING FIRST_OUTPUT COVARIED READS_STATE HOLDS_IF_FAILED"
+    usual = dict.fromkeys(names.split(), 0)
     return {"STATES": states, "WILD_FACTOR": WILD_FACTOR} | usual | others
 
 

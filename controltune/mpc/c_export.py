@@ -114,7 +114,7 @@ def _arrays(data: Data) -> Iterator[_Array]:
     for name, matrix in data.matrices.items():
         entries = [f"{{{i},{j},{_number(matrix[i, j])}}}" for j, i in np.argwhere(matrix.T)]
         yield _Array("Entry", name, [*entries, "{-1,0,0}"])
-    vectors: list[tuple[str, str, Any]] = [("short", "bounded", data.bounded)]
+    vectors: list[tuple[str, str, Any]] = [("short", *each) for each in data.shorts.items()]
     vectors += [("real", *each) for each in data.reals.items()]
     vectors += [("double", *each) for each in data.doubles.items()]
     for name, program in data.programs.items():
@@ -150,15 +150,20 @@ def _fields(data: Data) -> list[_Field]:
     rows, variables = max(len(plan.slot), len(target.slot)), plan.forced.shape[1]
     # DAQP holds a row for each variable and each soft row, and one more on trial.
     active = 1 + variables + max(np.count_nonzero(each.softness) for each in (plan, target))
+    covaried = max(data.constants["COVARIED"], 1)
     lost = "samples in a row with no reading: for each output, then load, then applied input"
     return [
         _Field("long", "missing", (len(data.doubles["origin"]),), lost),
-        _Field("double", "bounds", (2, len(data.bounded)), "the limits, in the plant's units"),
+        _Field("long", "counters", (2,)),
+        _Field(
+            "double", "bounds", (2, len(data.shorts["bounded"])), "the limits, in the plant's units"
+        ),
         _Field("real", "lower", (slots,)),
         _Field("real", "upper", (slots,)),
         _Field("real", "state", (states,), "the estimate"),
         _Field("real", "setpoints", ((1 + data.sizes["preview"]) * data.sizes["outputs"],)),
         _Field("real", "loads", (max(data.sizes["loads"], 1),)),
+        _Field("real", "covariance", (2, covaried, covaried)),
         _Field("int", "plan_sense", (len(plan.slot),), "the warm starts"),
         _Field("int", "target_sense", (max(len(target.slot), 1),)),
         _Field("int", "active", (active,), "scratch, from here on"),

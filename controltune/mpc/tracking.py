@@ -297,6 +297,7 @@ class TrackingMPC:
                 f"setpoint must have length {outputs}{later}, not shape {values.shape}"
             )
         if not _are_ordinary(rows):
+            rows = np.where(tracked, rows, np.nan)
             if np.isnan(rows[:, tracked]).any():
                 raise ValueError(
                     "setpoint is missing (NaN) for an output that is tracked; an output with only"
@@ -364,8 +365,10 @@ class TrackingMPC:
             replace(built, bounds=new, slew=rates), gains._replace(limits=limits), *self._memory()
         )
 
-    def _memory(self) -> tuple[Floats, Floats, Floats]:
-        return self._observer.state, self._observer.loads, self._observer.missing
+    def _memory(self) -> list[Any]:
+        """What it carries from one step to the next."""
+        names = "state", "loads", "setpoints", "missing", "counters", "covariances"
+        return [getattr(self._observer, name) for name in names]
 
     def _resume(self, form: TrackingForm, gains: TrackingGains, *memory: Floats) -> None:
         self._prepare(form, gains)

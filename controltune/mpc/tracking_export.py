@@ -43,6 +43,7 @@ def from_fields(fields: Mapping[str, Any]) -> tuple[TrackingForm, TrackingGains]
     limits = np.column_stack([*columns, np.full(rows, np.inf)])
     if "bounds" not in fields:
         fields = {**_left_unsaid(C, S, M, limits), **fields}
+        S = S * fields["tracked"]
 
     load0 = numbers("load0", fields["load0"]).ravel()
     form = TrackingForm(
@@ -55,13 +56,17 @@ def from_fields(fields: Mapping[str, Any]) -> tuple[TrackingForm, TrackingGains]
         rest=matrix("rest", fields["rest"], n, p),
         tracked=vector("tracked", fields["tracked"], p) > 0,
         limited=vector("limited", fields["limited"], p) > 0,
+        settling=checks.whole("settling", fields["settling"], 0, 10**15),
         y0=vector("y0", fields["y0"], p),
         u0=vector("u0", fields["u0"], m),
         load0=load0,
         slew=positive_vector("slew", fields["slew"], m, infinite=True),
         bounds=numbers("bounds", fields["bounds"], infinite=True).reshape(2, -1),
     )
-    if not len(form.limited_origin) == rows - form.spare <= rows <= n - len(load0) - 2 * p:
+    if (
+        not len(form.limited_origin) == rows - form.spare <= rows <= n - len(load0) - 2 * p
+        or form.first_output + p > n
+    ):
         raise ValueError("its matrices do not fit its limits and loads")
     Q, P = (matrix(name, fields[name], n, n) for name in "QP")
     if "gates" in fields:
@@ -69,6 +74,7 @@ def from_fields(fields: Mapping[str, Any]) -> tuple[TrackingForm, TrackingGains]
     else:  # a tuned weight is about the inverse square of its output's size
         errors = np.diag(Q)[-m - 2 * p : -m - p]
         (gates,) = form.gates(np.maximum(errors, 1e-100)[None] ** -0.5)
+    partial = np.size(fields["covariances"]) > 0
     aimed = rows if np.size(fields["steady"]) else 0
     gains = TrackingGains(
         Q,
@@ -78,6 +84,8 @@ def from_fields(fields: Mapping[str, Any]) -> tuple[TrackingForm, TrackingGains]
         limits,
         np.array(checks.whole("horizon", fields["horizon"])),
         gates,
+        positive_vector("noise", fields["noise"], p),
+        numbers("covariances", fields["covariances"]).reshape(2 * partial, n, n),
         numbers("steady", fields["steady"]).reshape(aimed, n),
         numbers("effect", fields["effect"]).reshape(aimed, m),
         matrix("shift", fields["shift"], m, n),
@@ -96,6 +104,9 @@ def _left_unsaid(C: Floats, S: Floats, M: Floats, limits: Floats) -> dict[str, A
         "rest": target - S,
         "tracked": np.diag(target.T @ S) > 1e-3,
         "limited": limited,
+        "settling": 0,
+        "noise": 1,
+        "covariances": [],
         "y0": 0,
         "u0": 0,
         "load0": [],

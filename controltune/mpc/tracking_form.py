@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from controltune.mpc._kernel.kalman import WORK
 from controltune.mpc._kernel.layout import Layout, make_layout, with_state_limits
 from controltune.mpc._kernel.sparse import sparse
 from controltune.mpc._kernel.tracking import ORIGIN, Controller, Observer, TrackingGains, take_gains
@@ -49,6 +50,7 @@ class TrackingForm:
     rest: Floats
     tracked: NDArray[np.bool_]
     limited: NDArray[np.bool_]
+    settling: int  # about how many samples the plant takes to settle
     # The rest is in the plant's units.
     y0: Floats
     u0: Floats
@@ -69,6 +71,11 @@ class TrackingForm:
     @property
     def spare(self) -> int:
         return len(self.M) - self.bounds.shape[1]
+
+    @property
+    def first_output(self) -> int:
+        """Where the filter's state holds the outputs."""
+        return int(self.C[0].argmax())
 
     def to_dict(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
@@ -125,13 +132,18 @@ class TrackingForm:
         observer = Observer(
             *self._sparse,
             L=np.empty((states, outputs)),
+            noise=np.empty(outputs),
+            covariances=np.zeros((WORK + 1 if gains.covariances.size else 0, states, states)),
+            first_output=self.first_output,
             steady=np.empty(gains.steady.shape[1:]),
             shift=np.empty((inputs, states)),
             limits=np.empty((rows, 4)),
             spare=self.spare,
+            settling=self.settling,
             inputs=np.vstack([self.bounds[:, :inputs], self.slew]),
             readings=readings,
             missing=np.zeros(readings.shape[1], np.int64),
+            counters=np.zeros(2, np.int64),
             state=np.zeros(states),
             loads=np.zeros(len(self.load0)),
             move=np.zeros(inputs),

@@ -174,6 +174,7 @@ class TrackingModel:
             rest=entry[at.errors].T,
             tracked=self.tracked,
             limited=self.limited,
+            settling=self.dead_samples + _settling(plant_A),
             y0=self.y0,
             u0=self.u0,
             load0=self.load0,
@@ -229,9 +230,8 @@ class TrackingModel:
                 np.zeros((len(Q), *shape)) for shape in ((0, states), (0, 1), (1, states))
             )
         Q, P = (from_best.mT @ stack @ from_best for stack in (Q, P))
-        L, spread = self._filter(design)
-        horizon = np.asarray(design["horizon"])
-        return TrackingGains(Q, R, P, L, limits, horizon, self.form.gates(spread), *target)
+        (L, *others), horizon = self._filter(design), np.asarray(design["horizon"])
+        return TrackingGains(Q, R, P, L, limits, horizon, *others, *target)
 
     def _regulated_weights(self, design: Mapping[str, Floats]) -> Floats:
         at, C, size = self._places, self.plant_matrices[2], len(self._regulated)
@@ -251,18 +251,23 @@ class TrackingModel:
             Q[:, errors.stop :, errors.stop :] = _diagonals(moves * rate**2)
         return Q
 
-    def _filter(self, design: Mapping[str, Floats]) -> tuple[Floats, Floats]:
-        """The Kalman gain, and the standard deviation of each output's surprise."""
+    def _filter(self, design: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats, Floats]:
+        """The `L`, `gates`, `noise` and `covariances` of `TrackingGains`."""
         form, p = self.form, self.outputs
         estimated = np.concatenate([self._places.plant, self._places.errors])
         A, C = form.A[estimated][:, estimated], form.C[:, estimated]
         drifts = np.hstack([design["input_drift"], design["output_drift"]])
         pushes = np.hstack([form.B[estimated], C.T]) * drifts[:, None, :]
-        noise = _diagonals(design["noise"] ** 2)
-        spread = terminal_weights(A.T.copy(), C.T.copy(), pushes @ pushes.mT, noise)
-        surprise = spread[:, -p:, -p:] + noise
-        L = np.eye(len(form.A))[:, estimated] @ np.linalg.solve(surprise, spread[:, -p:]).mT
-        return L, np.sqrt(np.abs(np.diagonal(surprise, axis1=1, axis2=2)))
+        drift, noise = pushes @ pushes.mT, design["noise"] ** 2
+        spread = terminal_weights(A.T.copy(), C.T.copy(), drift, _diagonals(noise))
+        surprise, places = (
+            spread[:, -p:, -p:] + _diagonals(noise),
+            np.eye(len(form.A))[:, estimated],
+        )
+        L = places @ np.linalg.solve(surprise, spread[:, -p:]).mT
+        gates = form.gates(np.sqrt(np.abs(np.diagonal(surprise, axis1=1, axis2=2))))
+        covariances = np.stack([spread, drift], axis=1)[:, : 2 * (p > 1)]
+        return L, gates, noise, places @ covariances @ places.T
 
     def _limits(self, design: Mapping[str, Floats]) -> Floats:
         m, back_off = self.inputs, design["back_off"][:, None]
@@ -303,6 +308,12 @@ def checked_design(model: TrackingModel, given: Mapping[str, Any]) -> dict[str, 
         time, usual = given.get("return_time"), _RETURN_SAMPLES * model.sample_time
         design["return_time"] = usual if time is None else checks.positive("return_time", time)
     return {name: np.array([value], dtype=np.float64) for name, value in design.items()}
+
+
+def _settling(A: Floats) -> int:
+    """Three time constants of the slowest mode that does not integrate, in samples."""
+    rates = np.abs(1 - np.abs(np.linalg.eigvals(A)))
+    return int(3 / rates[rates > 1e-6].min(initial=1.0))
 
 
 def _flags(name: str, value: ArrayLike, size: int) -> NDArray[np.bool_]:

@@ -18,6 +18,7 @@ import numpy as np
 
 from controltune.mpc._kernel.active_set import clear
 from controltune.mpc._kernel.condense import prepare
+from controltune.mpc._kernel.kalman import correct_partly
 from controltune.mpc._kernel.law import clip
 from controltune.mpc._kernel.layout import Layout, set_state_limits
 from controltune.mpc._kernel.matrices import copy, dot, flushed
@@ -34,6 +35,9 @@ from oocopula.toolkit.checks import Floats
 ORIGIN, GATE, SURPRISE = range(3)
 # Rows of `Observer.inputs`.
 LEAST, MOST, SLEW = range(3)
+# Places in `Observer.counters`: for how many samples the same set points have asked for a rest
+# beyond the limits, and whether the covariance has left the steady one.
+WAITED, IS_PARTIAL = range(2)
 # A surprise must also be this many times the size of its signal to be wild.
 WILD_FACTOR = 10
 
@@ -50,6 +54,8 @@ class TrackingGains(NamedTuple):
     limits: Floats
     horizon: Floats
     gates: Floats  # the row GATE of `Observer.readings`
+    noise: Floats  # each sensor's variance
+    covariances: Floats  # the STEADY and DRIFT of `kalman`, or none if there is only one output
     # The rows of M come to rest at steady @ s + effect @ v, if the state is moved by v @ shift to
     # aim there. That costs |v|^2. There are no rows if the limits cannot change where to aim.
     steady: Floats
@@ -65,13 +71,18 @@ class Observer(NamedTuple):
     C: Sparse
     S: Sparse
     L: Floats
+    noise: Floats
+    covariances: Floats
+    first_output: int  # its place in the state
     steady: Floats
     shift: Floats
     limits: Floats
     spare: int  # how many of the last rows of M are the spare inputs
+    settling: int  # after this many samples, they are led to the target
     inputs: Floats  # their limits, in the plant's units
     readings: Floats
     missing: Integers  # for how many samples in a row each reading has been
+    counters: Integers
     state: Floats  # the estimate, as if the set point were the working point
     loads: Floats  # as last measured, or NaN if the next measurement is to be taken as at rest
     move: Floats
@@ -102,6 +113,10 @@ def take_gains(controller: Controller, gains: TrackingGains, which: int) -> bool
     copy(observer.limits, limits, len(limits), limits.shape[1])
     for j in range(gains.gates.shape[1]):
         observer.readings[GATE, j] = gains.gates[which, j]
+    for i in range(len(observer.noise)):
+        observer.noise[i] = gains.noise[which, i]
+    for k in range(gains.covariances.shape[1]):
+        copy(observer.covariances[k], gains.covariances[which, k], states, states)
     set_state_limits(layout, limits)
     # The only hard rows of M are the input's own bounds, which holding the input always meets.
     for row in range(len(layout.hard_on_state)):
@@ -130,6 +145,7 @@ def restart(
         observer.loads[j] = loads[j]
     for j in range(len(observer.missing)):
         observer.missing[j] = 0
+    observer.counters[WAITED] = observer.counters[IS_PARTIAL] = 0
 
 
 @merged
@@ -153,9 +169,9 @@ def step_by_law(
     _take_loads(observer, loads)
     _compare_outputs(observer, y)
     _pose(observer, workspace.parameters)
-    if _can_rest(observer.steady, observer.limits, workspace.parameters) and follow_law(
-        workspace, observer.move
-    ):
+    can_rest = _can_rest(observer.steady, observer.limits, workspace.parameters)
+    observer.counters[WAITED] = 0 if can_rest else observer.counters[WAITED] + 1
+    if can_rest and follow_law(workspace, observer.move):
         commit(observer, u)
         return True
     return False
@@ -165,7 +181,7 @@ def step_by_law(
 def solve(observer: Observer, workspace: Workspace, target: Workspace) -> int:
     """Search for the move that `step_by_law` did not find, and return a `Status`."""
     move, parameters, retargeted = observer.move, workspace.parameters, False
-    if not _can_rest(observer.steady, observer.limits, parameters):
+    if observer.counters[WAITED]:
         for i in range(len(observer.steady)):
             target.parameters[i] = dot(observer.steady[i], parameters, len(observer.state))
         # If no rest lies within the limits, the controller aims as if there were none.
@@ -218,7 +234,10 @@ def _take_setpoints(observer: Observer, setpoints: Floats) -> None:
     origin, outputs, place, row = observer.readings[ORIGIN], observer.L.shape[1], 0, 0
     while place < len(observer.setpoints):
         for i in range(outputs):
-            observer.setpoints[place + i] = setpoints[row, i] - origin[i]
+            setpoint = setpoints[row, i] - origin[i]
+            if abs(setpoint - observer.setpoints[place + i]) > 0:  # a zone's may be NaN
+                observer.counters[WAITED] = 0
+            observer.setpoints[place + i] = setpoint
         place, row = place + outputs, min(row + 1, len(setpoints) - 1)
 
 
@@ -238,9 +257,18 @@ def _compare_outputs(observer: Observer, y: Floats) -> None:
     for i in range(len(y)):
         surprises[i] = 0.0
     add_sparse(surprises, observer.C, state)  # for now, what is expected
+    missing, counters, lost = observer.missing, observer.counters, 0
     for i in range(len(y)):
         size = abs(observer.setpoints[i])
-        surprises[i] = _surprise(readings, observer.missing, i, y[i], surprises[i], size)
+        surprises[i] = _surprise(readings, missing, i, y[i], surprises[i], size)
+        lost += missing[i] > 0
+    if not lost:
+        counters[IS_PARTIAL] = 0
+    elif lost < len(y) and len(observer.covariances):
+        A, covariances, noise = observer.A, observer.covariances, observer.noise
+        first, goes_on = observer.first_output, counters[IS_PARTIAL] > 0
+        correct_partly(state, A, covariances, noise, surprises, missing, first, goes_on)
+        counters[IS_PARTIAL] = 1
 
 
 @inlined
@@ -284,7 +312,8 @@ def _retarget(observer: Observer, workspace: Workspace, target: Workspace, found
     """Aim at the best rest within the limits, if one was `found`.
 
     An output is forgiven what that rest passes its limits by. The spare inputs are led there by a
-    soft limit, or the MPC would leave the work to a saturated input beyond its horizon for ever.
+    soft limit, or the MPC might leave the work to a saturated input beyond its horizon for ever.
+    That waits until the plant should have settled: sooner, it would fight a slow mode.
     """
     v, parameters, states = target.values[SOLUTION], workspace.parameters, len(observer.state)
     inputs, rows = len(observer.move), len(observer.steady)
@@ -300,5 +329,6 @@ def _retarget(observer: Observer, workspace: Workspace, target: Workspace, found
             parameters[states - inputs - rows + row] = target.parameters[row] + change - allowed
         if is_spare:
             stage_rows, place = inputs + rows, inputs + row
+            change = change if observer.counters[WAITED] > observer.settling else 0.0
             set_limit(workspace, stage_rows, LOWER, place, 0.0 if change > 0 else -np.inf)
             set_limit(workspace, stage_rows, UPPER, place, 0.0 if change < 0 else np.inf)

@@ -28,6 +28,10 @@ typedef struct {
 
 enum { FAILED, UNCONSTRAINED, CONSTRAINED };
 
+/* The counters: for how many samples the same set points have asked for a rest beyond the limits,
+ * and whether the covariance has left the steady one. */
+enum { WAITED, IS_PARTIAL };
+
 /* The state p is in deviations from the working point, and ends with the last input. The slots
  * from FIRST_INPUT are the inputs, then the LIMITED outputs, then the SPARE inputs. */
 ${data}
@@ -153,6 +157,43 @@ static real surprise(Controller *c, int j, double value, real expected, real siz
     return 0;
 }
 
+/* The steady gain L counts on every sensor, and without one it can be unstable. So the Kalman
+ * filter then uses up the surprises one by one, and follows its covariance from the steady one. */
+static void correct_partly(Controller *c, real *surprises)
+{
+    for (int i = 0; !c->counters[IS_PARTIAL] && i < COVARIED; i++)
+        for (int j = 0; j < COVARIED; j++)
+            c->covariance[0][i][j] = covariances[i * COVARIED + j];
+    c->counters[IS_PARTIAL] = 1;
+    for (int output = 0; output < OUTPUTS; output++) {
+        if (!c->missing[output]) {
+            real *column = c->p, variance;
+            for (int i = 0; i < COVARIED; i++)
+                column[i] = c->covariance[0][i][FIRST_OUTPUT + output];
+            variance = column[FIRST_OUTPUT + output] + noise[output];
+            for (int i = 0; i < COVARIED; i++) {
+                c->state[i] += column[i] / variance * surprises[output];
+                for (int j = 0; j < COVARIED; j++)
+                    c->covariance[0][i][j] -= column[i] * column[j] / variance;
+            }
+            for (int later = output + 1; later < OUTPUTS; later++)
+                surprises[later] -= column[FIRST_OUTPUT + later] / variance * surprises[output];
+        }
+        surprises[output] = 0;
+    }
+
+    memset(c->covariance[1], 0, sizeof c->covariance[1]);
+    for (int i = 0; i < COVARIED; i++)
+        add(c->covariance[1][i], A, c->covariance[0][i]);
+    for (int i = 0; i < COVARIED; i++) {
+        for (int j = 0; j < COVARIED; j++) {
+            c->p[j] = c->covariance[1][j][i];
+            c->covariance[0][i][j] = covariances[(COVARIED + i) * COVARIED + j];
+        }
+        add(c->covariance[0][i], A, c->p);
+    }
+}
+
 static void observe(Controller *c, const double *y, const double *loads, const double *applied)
 {
     real changes[INPUTS], surprises[OUTPUTS] = {0};
@@ -170,21 +211,31 @@ static void observe(Controller *c, const double *y, const double *loads, const d
             c->loads[i] = last + change;
         }
     }
+    int lost = 0;
     add(surprises, C, c->state);
     for (int i = 0; i < OUTPUTS; i++) {
         surprises[i] = surprise(c, i, y[i], surprises[i], c->setpoints[i]);
         if (READS_STATE && !c->missing[i])
             c->state[i] = (real)y[i];
+        lost += c->missing[i] > 0;
     }
+    if (!lost)
+        c->counters[IS_PARTIAL] = 0;
+    else if (lost < OUTPUTS && COVARIED > 0)
+        correct_partly(c, surprises);
     add(c->state, L, surprises);
 }
 
 /* If the set points ask for a rest beyond the limits, aim at the best one within them. An output is
- * forgiven what that passes its limits by, and a soft limit leads the spare inputs there. */
+ * forgiven what that passes its limits by. Once the plant should have settled, a soft limit leads
+ * the spare inputs there. */
 static void retarget(Controller *c)
 {
     real steady[LIMITED + SPARE + 1] = {0}, change[LIMITED + SPARE + 1] = {0};
-    int found = target.rows && solve(c, &target, c->target_sense) == CONSTRAINED;
+    int outcome = target.rows ? solve(c, &target, c->target_sense) : UNCONSTRAINED;
+    int found = outcome == CONSTRAINED;
+    long waited = c->counters[WAITED] + (c->counters[WAITED] <= SETTLING);
+    c->counters[WAITED] = outcome == UNCONSTRAINED ? 0 : waited;
     if (found) {
         add(steady, later_steady, c->p);
         add(change, later_effect, c->v);
@@ -194,8 +245,8 @@ static void retarget(Controller *c)
         real *lower = &c->lower[FIRST_LATER + i], *upper = &c->upper[FIRST_LATER + i];
         real value = steady[i] + change[i];
         if (i >= LIMITED) {
-            *lower = change[i] > 0 ? 0 : -INFINITY;
-            *upper = change[i] < 0 ? 0 : INFINITY;
+            *lower = waited > SETTLING && change[i] > 0 ? 0 : -INFINITY;
+            *upper = waited > SETTLING && change[i] < 0 ? 0 : INFINITY;
         } else {
             value -= (real)clip(value, *lower, *upper);
         }
@@ -208,9 +259,14 @@ int ${name}_step(${name}_controller *c, const double *y, const double *setpoint,
     const double *measured_load, const double *applied, double *u)
 {
     real move[INPUTS] = {0};
-    for (int i = 0; setpoint && !READS_STATE && i < (1 + ${NAME}_PREVIEW) * OUTPUTS; i++)
-        if (is_number(setpoint[i]))
-            c->setpoints[i] = (real)(setpoint[i] - origin[i % OUTPUTS]);
+    for (int i = 0; setpoint && i < (1 + ${NAME}_PREVIEW) * OUTPUTS; i++) {
+        if (tracked[i % OUTPUTS] && is_number(setpoint[i])) {
+            real wanted = (real)(setpoint[i] - origin[i % OUTPUTS]);
+            if (wanted != c->setpoints[i])
+                c->counters[WAITED] = 0;
+            c->setpoints[i] = wanted;
+        }
+    }
     observe(c, y, measured_load, applied);
 
     int diverged = 0; /* as when an unstable plant is predicted for too long without a reading */
@@ -262,6 +318,7 @@ void ${name}_restart(${name}_controller *c, const double *y, const double *u)
     for (int i = 0; i < LOADS; i++)
         c->loads[i] = y || u ? NAN : 0;
     memset(c->missing, 0, sizeof c->missing);
+    memset(c->counters, 0, sizeof c->counters);
     memset(c->plan_sense, 0, sizeof c->plan_sense);
     memset(c->target_sense, 0, sizeof c->target_sense);
 }

@@ -15,8 +15,7 @@ from tests.files import RELEASED
 from validation.c_controller import VARIABLE, Builder, CController, daqp_sources
 
 SINGLE = "-DDAQP_SINGLE_PRECISION"
-# The share of an input's largest change by which C may differ, in each precision.
-TOLERANCES = {(): 1e-6, (SINGLE,): 5e-3}
+PRECISIONS = (), (SINGLE,)
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +31,10 @@ def compiled(tmp_path_factory):
     return compile_export
 
 
-def assert_same_moves(compiled, controller, calls):
-    """`calls` holds the function, the arguments and Python's answer for each call."""
+def assert_same_moves(compiled, controller, calls, in_single=5e-3):
+    """To a share of each input's range. A call is a function, its arguments and Python's answer."""
     expected = np.array([u for function, _, u in calls if function == "step"])
-    for flags, tolerance in TOLERANCES.items():
+    for flags, tolerance in zip(PRECISIONS, (1e-6, in_single), strict=True):
         in_c, found = compiled(controller, expected.shape[1], flags), []
         for function, arguments, _ in calls:
             if function == "step":
@@ -108,7 +107,8 @@ def test_every_feature_works_as_in_python(compiled):
         return np.insert(u, 1, load) - u0
 
     follow(WIDE, 160, control)
-    assert_same_moves(compiled, twin, calls)
+    # With every input saturated and the zone out of reach, the target is ill-conditioned.
+    assert_same_moves(compiled, twin, calls, in_single=0.05)
 
 
 def test_an_export_of_the_last_release_becomes_c(compiled):
@@ -148,7 +148,7 @@ def test_names_stay_text_and_the_stated_memory_is_right(compiled, tmp_path):
 
     (tmp_path / "oven.h").write_text(header := c_files(mpc, "oven")[".h"])
     stated = map(int, re.findall(r"about (\d+) bytes", re.sub(r"\n \*", "", header)))
-    for flags, size in zip(TOLERANCES, stated, strict=True):
+    for flags, size in zip(PRECISIONS, stated, strict=True):
         check = f'#include "oven.h"\nchar fits[(sizeof(oven_controller) - {size}) <= 16 ? 1 : -1];'
         (tmp_path / "size.c").write_text(check)
         subprocess.run(["cc", *flags, "-fsyntax-only", "size.c"], cwd=tmp_path, check=True)

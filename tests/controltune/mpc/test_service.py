@@ -56,6 +56,15 @@ def test_a_lost_reading_is_predicted_output_by_output():
     assert run(COLUMN, 300, [1, 0], load=0.3, errors=errors, R=10).y[-1, 0] == pytest.approx(1)
 
 
+def test_the_other_outputs_are_held_however_long_a_sensor_is_lost():
+    """With these settings, the steady gain less one column is unstable on several plants."""
+    rng, brisk = np.random.default_rng(0), {"input_drift": 300, "output_drift": 0.1}
+    for _ in range(30):
+        plant = ct.Plant.from_lags(*rng.uniform([-1, 3, 0], [1, 12, 2], (3, 3, 3)).T)
+        y = run(plant, 600, [0, 0, 0], load=0.1, errors=[np.nan, 0, 0], **brisk).y
+        assert np.abs(y[-1, 1:]).max() < 0.01
+
+
 @pytest.mark.parametrize("limits", [{"u_min": -1, "u_max": 1, "slew": 0.3}, {}])
 @pytest.mark.parametrize("wild", [-1e9, 1e30, 1e99])
 def test_a_wild_reading_is_a_lost_one(limits, wild):

@@ -90,3 +90,19 @@ def test_units_do_not_change_the_steady_state():
         return run(plant, 400, y * [1, -1, 0.3], Q=y**-2, R=u**-2, **sizes).u[-1] / u
 
     assert settled(y_units, u_units) == pytest.approx(settled(np.ones(3), np.ones(2)), abs=1e-6)
+
+
+def test_a_very_slow_mode_does_not_spoil_the_step_that_is_asked_for():
+    """The AFTI-16 (Kapasouris, Athans and Stein, 1988), whose speed settles in minutes."""
+    A = [
+        [-0.0151, -60.5651, 0, -32.174],
+        [-0.0001, -1.3411, 0.9929, 0],
+        [0.00018, 43.2541, -0.86939, 0],
+        [0, 0, 1, 0],
+    ]
+    B = [[-2.516, -13.136], [-0.1689, -0.2514], [-17.251, -1.5766], [0, 0]]
+    plant = ct.Plant.from_matrices(0.05 * np.array(A), 0.05 * np.array(B), np.eye(4)[[1, 3]])
+    zone = {"y_min": [-0.5, -np.inf], "y_max": [0.5, np.inf], "tracked": [False, True], "soft": 1e6}
+    y = run(plant, 200, [np.nan, 10], Q=100, R=0.01, u_min=-25, u_max=25, **zone).y
+    assert np.abs(y[:, 0]).max() < 0.51
+    np.testing.assert_allclose(y[50:, 1], 10, atol=0.01)
