@@ -162,7 +162,7 @@ def best_steady_outputs(
     each of the others is beyond `zone`. Each of those is matched to a free point within the zone.
     """
     tracked, inputs = ~np.isnan(setpoint), gains.shape[1]
-    root, zones = linalg.cholesky(Q[tracked][:, tracked]), np.count_nonzero(~tracked)
+    root, zones = linalg.cholesky(Q[tracked][:, tracked]), int(np.sum(~tracked))
     rows = np.block(
         [
             [root @ gains[tracked], np.zeros((len(root), zones))],

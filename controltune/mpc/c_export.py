@@ -78,6 +78,7 @@ def c_files(
 
     outputs, loads = data.sizes["outputs"], data.sizes["loads"]
     y0, load0, u0 = np.split(data.doubles["origin"], [outputs, outputs + loads])
+    sample_time: float | None
     if isinstance(controller, TrackingMPC):
         sample_time, kind = controller.sample_time, ""
     else:
@@ -182,19 +183,15 @@ def _declaration(prefix: str, field: _Field) -> str:
 
 
 def _memory(prefix: str, arrays: list[_Array], fields: list[_Field]) -> str:
-    ram = sum(math.prod(field.shape) * np.array(_BYTES[field.type]) for field in fields)
-    constants = sum(len(array.items) * np.array(_BYTES[array.type]) for array in arrays)
-    return (
-        "Memory: "
-        + "; ".join(
-            f"in {precision} precision, about {in_ram} bytes for each {prefix}_controller and"
-            f" {constant} of constants"
-            for precision, in_ram, constant in zip(
-                ("double", "single"), ram, constants, strict=True
-            )  # type: ignore[arg-type]
+    clauses = []
+    for k, precision in enumerate(("double", "single")):
+        ram = sum(math.prod(field.shape) * _BYTES[field.type][k] for field in fields)
+        constants = sum(len(array.items) * _BYTES[array.type][k] for array in arrays)
+        clauses.append(
+            f"in {precision} precision, about {ram} bytes for each {prefix}_controller and"
+            f" {constants} of constants"
         )
-        + "."
-    )
+    return f"Memory: {'; '.join(clauses)}."
 
 
 def _signals(array: str, origin: Iterable[float], names: Labels, units: Labels) -> Iterator[str]:

@@ -186,7 +186,7 @@ class TrackingMPC:
         return controller
 
     def _start(self, form: TrackingForm, gains: TrackingGains, sample_time: float) -> None:
-        self._built = form, gains._make(as_writable(stack[:1]) for stack in gains)
+        self._built = form, TrackingGains._make(as_writable(stack[:1]) for stack in gains)
         self.sample_time, self.horizon = sample_time, int(gains.horizon[0])
         self.preview = form.preview
         self._prepare(*self._built)
@@ -297,13 +297,13 @@ class TrackingMPC:
                 f"setpoint must have length {outputs}{later}, not shape {values.shape}"
             )
         if not _are_ordinary(rows):
-            rows = np.where(tracked, rows, np.nan)
+            rows = np.where(tracked, rows, np.nan)  # a zone's must not widen its gate
             if np.isnan(rows[:, tracked]).any():
                 raise ValueError(
                     "setpoint is missing (NaN) for an output that is tracked; an output with only"
                     " limits must be built with tracked=False, or tuned with a set point of NaN"
                 )
-            _signal("setpoint", rows[:, tracked].ravel(), len(rows) * np.count_nonzero(tracked))
+            _signal("setpoint", rows[:, tracked].ravel(), rows[:, tracked].size)
         return rows
 
     def _fall_back(self, status: int) -> None:

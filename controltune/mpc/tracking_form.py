@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from controltune.mpc._kernel.kalman import WORK
 from controltune.mpc._kernel.layout import Layout, make_layout, with_state_limits
-from controltune.mpc._kernel.sparse import sparse
+from controltune.mpc._kernel.sparse import Sparse, sparse
 from controltune.mpc._kernel.tracking import ORIGIN, Controller, Observer, TrackingGains, take_gains
 from controltune.mpc._kernel.workspace import allocate
 from oocopula.toolkit.checks import Floats
@@ -91,7 +91,9 @@ class TrackingForm:
         reach = np.zeros((len(self.C), loads + inputs))
         for _ in range(states - 2 * len(self.C) - inputs + 10):
             reach, s = np.maximum(reach, np.abs(self.C @ s)), self.A @ s
-        return reach
+        # What is tiny beside both its row and its column is rounding, whatever the units.
+        beside = np.minimum.outer(reach.max(axis=1), reach.max(axis=0))
+        return np.where(reach > 1e-12 * beside, reach, 0.0)
 
     def gates(self, spread: Floats) -> Floats:
         """The least surprise that is wild in each reading, given each output's usual surprise.
@@ -121,8 +123,8 @@ class TrackingForm:
         return _layout(np.eye(len(self.M)), np.full(len(self.u0), np.inf), horizon=1)
 
     @cached_property
-    def _sparse(self) -> list[Any]:
-        return [sparse(matrix) for matrix in (self.A, self.B, self.C, self.S)]
+    def _sparse(self) -> tuple[Sparse, Sparse, Sparse, Sparse]:
+        return sparse(self.A), sparse(self.B), sparse(self.C), sparse(self.S)
 
     def controller(self, gains: TrackingGains, horizon: int) -> Controller:
         """Memory for any of these controllers that has this horizon, yet to `take_gains`."""

@@ -49,7 +49,7 @@ def tracking_loops(
     error grows to a million times `output_scale` has diverged. Nothing is checked, and the GIL is
     released.
     """
-    plants, gains = scenarios.plants, gains._make(map(as_writable, gains))
+    plants, gains = scenarios.plants, TrackingGains._make(map(as_writable, gains))
     if isinstance(plants, SampledPlants):
         trials = _trials(model, plants, NO_DYNAMICS, scenarios, output_scale)
         return _run(model, gains, trials, NO_FUNCTION)

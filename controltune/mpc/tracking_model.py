@@ -122,7 +122,7 @@ class TrackingModel:
         self._find_steady_states()
 
     def _lay_out(self, order: int, spare: int) -> _Places:
-        sizes = [
+        sizes: list[Any] = [
             self.loads,
             order,
             self.preview * np.count_nonzero(self.tracked),
@@ -226,12 +226,14 @@ class TrackingModel:
             limits[:, spare, 2] = self._steady.spare_softness(aim, self.form.M[spare])
         else:  # a single loop settles at the nearest limit of its input by itself
             from_best, states = self._regulated, len(self.form.A)
-            target = tuple(
-                np.zeros((len(Q), *shape)) for shape in ((0, states), (0, 1), (1, states))
-            )
+            shift = np.zeros((len(Q), 1, states))
+            target = shift[:, :0], np.zeros((len(Q), 0, 1)), shift
         Q, P = (from_best.mT @ stack @ from_best for stack in (Q, P))
-        (L, *others), horizon = self._filter(design), np.asarray(design["horizon"])
-        return TrackingGains(Q, R, P, L, limits, horizon, *others, *target)
+        (L, gates, noise, covariances), horizon = (
+            self._filter(design),
+            np.asarray(design["horizon"]),
+        )
+        return TrackingGains(Q, R, P, L, limits, horizon, gates, noise, covariances, *target)
 
     def _regulated_weights(self, design: Mapping[str, Floats]) -> Floats:
         at, C, size = self._places, self.plant_matrices[2], len(self._regulated)
@@ -325,7 +327,7 @@ def _flags(name: str, value: ArrayLike, size: int) -> NDArray[np.bool_]:
 
 def working_inputs(u0: ArrayLike, measured: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """Those of the moved inputs and of the loads, which are 0 unless every input's is given."""
-    values, loads = numbers("u0", u0), np.count_nonzero(measured)
+    values, loads = numbers("u0", u0), int(measured.sum())
     if values.size == len(measured):
         return values.ravel()[~measured], values.ravel()[measured]
     return vector("u0", values, len(measured) - loads), np.zeros(loads)

@@ -56,7 +56,7 @@ def _times(
     scenarios, model = problem.draw(plants, rng), problem.model
     Q, moves = np.eye(model.outputs), np.geomspace(3, 30, 40)[:, None, None] * np.eye(model.inputs)
     unit_filter = {"noise": 1, "output_drift": 1, "input_drift": 0.1}
-    one = problem.design(Q, 1, horizon=HORIZON, **unit_filter)
+    one = problem.design(1, 1, horizon=HORIZON, **unit_filter)
     designs = {name: stack.repeat(len(moves), axis=0) for name, stack in one.items()} | {"R": moves}
 
     def ours() -> None:

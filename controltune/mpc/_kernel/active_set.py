@@ -16,7 +16,7 @@ from controltune.mpc._kernel.factor import (
     extend_factor,
     solve_gram,
 )
-from controltune.mpc._kernel.products import combine
+from controltune.mpc._kernel.products import ONE, combine
 from controltune.mpc._kernel.workspace import (
     HARD_ON_STATE,
     HAS_LAW,
@@ -100,7 +100,7 @@ def _move_multipliers(limits: Floats, active: ActiveSet, free: Floats) -> bool:
     for k in range(size):
         target[k] = bound_at(limits, active.rows[k], active.sides[k]) - free[active.rows[k]]
     solve_gram(active.factor, size, target)
-    blocking, share = np.intp(-1), 1.0
+    blocking, share = -ONE, 1.0
     for k in range(size):
         if active.sides[k] * target[k] < 0:
             reach = max(0.0, multipliers[k] / (multipliers[k] - target[k]))
@@ -175,7 +175,7 @@ def _activate(program: Program, active: ActiveSet, row: int, side: float) -> boo
         for k in range(size):
             coordinates[k] = active.factor[size, k]
         back_substitute(active.factor, size, coordinates)
-        blocking, length = np.intp(-1), np.inf
+        blocking, length = -ONE, np.inf
         for k in range(size):
             if abs(coordinates[k]) * inverse_norms[row] < 1e-11 * inverse_norms[active.rows[k]]:
                 coordinates[k] = 0.0

@@ -79,7 +79,7 @@ def _predict(
     for i in range(m):
         u[i, n + i] = 1.0
 
-    row = used = columns = np.intp(0)
+    row = used = columns = 0
     for stage in range(horizon):
         gain, used = workspace.gains[stage], n + m + (stage + 1) * m
         columns = used + -used % LINE  # the rest are zeros, and whole lines are the fastest

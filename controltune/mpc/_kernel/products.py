@@ -7,7 +7,7 @@ import numpy as np
 from controltune.numerics.compilation import borrowed, entry, merged
 from oocopula.toolkit.checks import Floats
 
-# A size to pass in place of a literal 1, for which numba would compile the callee again.
+# In place of a literal 1, for which numba would compile a kernel that is passed it again.
 ONE: int = np.intp(1)  # type: ignore[assignment]
 
 
