@@ -200,3 +200,11 @@ def test_a_file_takes_the_same_keys_and_a_study_knows_them(tmp_path):
 def test_mistakes_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_tanks_in_series_are_sized_by_what_reaches_them():
+    gains = np.array([[-0.1, 0, 0.1], [0.1, -0.1, 0]])
+    tanks = ct.Plant.from_polynomials(gains[..., None], [1, 0], dead_time=1)
+    limits = {"u_min": -2, "u_max": 2, "y_min": -1, "y_max": 1, "setpoint": None}
+    problem = task(tanks, measured=[False, False, True], measured_load={10: 0.5}, **limits)
+    assert ct.tune(problem, budget=1000, seed=0).certified
