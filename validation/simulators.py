@@ -1,6 +1,6 @@
 """Stochastic simulators of several kinds, on which `optimise` is compared with its peers.
 
-The optimiser's settings were chosen on other problems; docs/optimise.md gives the one exception.
+The optimiser's settings were chosen on other problems; docs/benchmarks.md gives the one exception.
 """
 
 from collections.abc import Callable, Mapping

@@ -22,7 +22,7 @@ from docs._site.examples import BLOCK, RECORD
 ROOT = Path(__file__).parents[2]
 # The site's pages that stand at the top of the repository, where their links start with docs/.
 BORROWED = {"index": ROOT / "README.md", "changelog": ROOT / "CHANGELOG.md"}
-SECTIONS = ["start", "selecting", "tuning", "reference", "evidence"]
+SECTIONS = ["guides", "mathematics", "evidence", "reference"]
 
 logger = logging.getLogger(__name__)
 

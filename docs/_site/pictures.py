@@ -13,7 +13,7 @@ import oocopula as oo
 
 FOLDER = Path(__file__).parents[1] / "pictures"
 BLUE, ORANGE, GREEN, GREY = "#1f6fb2", "#d95f02", "#1b9e77", "#9a9a9a"
-PILOTS = 25  # behind each median
+PILOTS = 25  # behind each median or mean
 
 
 def race() -> Any:
@@ -90,6 +90,22 @@ def pilots() -> Any:
     return figure
 
 
+def screening() -> Any:
+    """A screen beside the top of each of its scores, as means over libraries."""
+    ours, tops, tests = [], [], np.arange(1, 101)
+    for seed in range(PILOTS):
+        scores, outcomes = oo.example_pilot(5000, seed, scores=5)
+        ours.append(outcomes[oo.screen(scores, outcomes.item, tests=100, seed=seed).tested] <= 0.7)
+        tops.append(outcomes[np.argsort(scores * [1, 1, -1, 1, 1], axis=0)[:100]] <= 0.7)
+    figure, ax = pyplot.subplots(figsize=(7, 3))
+    ax.plot(tests, np.mean(ours, axis=0).cumsum(), color=BLUE, label="a screen")
+    lines = ax.plot(tests, np.mean(tops, axis=0).cumsum(axis=0), color=GREY)
+    lines[0].set_label("the top of each score")
+    ax.set(xlabel="real tests, among 5,000 simulated candidates", ylabel="hits found")
+    ax.legend(loc="upper left", frameon=False)
+    return figure
+
+
 def best_of_n() -> Any:
     """The curve of an exploited reward model, as in the example of estimates.md."""
     rng = np.random.default_rng(0)
@@ -110,7 +126,7 @@ def best_outcome() -> Any:
 if __name__ == "__main__":
     pyplot.rc("axes.spines", top=False, right=False)
     pyplot.rc("figure.constrained_layout", use=True)
-    for draw in race, copulas, growth, pilots, best_of_n, best_outcome:
+    for draw in race, copulas, growth, pilots, screening, best_of_n, best_outcome:
         content = io.BytesIO()
         draw().savefig(content, dpi=110)
         palette = Image.open(content).convert("RGB").quantize(128)  # a third of the size

@@ -1,7 +1,7 @@
 """Long runs recorded in SQLite, so that they survive being killed.
 
 A run is resumed by replaying it: each task is looked up by a digest of its inputs, and only the
-missing ones are computed. docs/optimise.md describes the file.
+missing ones are computed. docs/files.md describes the file.
 """
 
 from __future__ import annotations

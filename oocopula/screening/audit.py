@@ -1,6 +1,6 @@
 """An exact interval on the hits left in a pool, from a uniform sample of it.
 
-docs/screening.md has the derivation.
+docs/derivations.md has the derivation.
 """
 
 import zlib
