@@ -58,18 +58,23 @@ class PID:
                 f"pairs must name an output for each of the {inputs} input(s), from those that"
                 f" have a set point: {', '.join(map(str, tracked))}"
             )
-        read, gain = read.astype(int), vector("gain", gain, inputs)
+        outputs, gain = read.astype(int), vector("gain", gain, inputs)
         reset = positive_vector("reset_time", reset_time, inputs, infinite=True)
         ahead, sample = vector("derivative_time", derivative_time, inputs), problem.sample_time
         if np.any(ahead < 0):
             raise ValueError(f"derivative_time must not be negative, not {ahead}")
-        self._problem, self._read = problem, read - 1
+        self._problem, self._read = problem, outputs - 1
         self._proportional, self._reset = gain * (1 + sample / reset), sample / (reset + sample)
         self._derivative = gain * ahead / (_FILTER * ahead + sample)
         self._smoothing = sample / (_FILTER * ahead + sample)
         self._u = self._integral = problem.previous_input
         self._smoothed: Floats | None = None
-        self._given = {"gain": gain, "reset_time": reset, "derivative_time": ahead, "pairs": read}
+        self._given = {
+            "gain": gain,
+            "reset_time": reset,
+            "derivative_time": ahead,
+            "pairs": outputs,
+        }
 
     def __repr__(self) -> str:
         terms = (f"{name} {values.tolist()}" for name, values in self._given.items())

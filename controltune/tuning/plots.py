@@ -88,7 +88,8 @@ def plot_signals(result: Any, baseline: Any, figure: Any) -> None:
         if other is not None:
             beside = _signals(problem, other)[k]
             label = "baseline, on the nominal plant"
-            panel.plot(t, beside.values[0], "C1", drawstyle=beside.drawstyle, label=label)
+            behind = {"drawstyle": beside.drawstyle, "lw": 1, "zorder": 1}
+            panel.plot(t, beside.values[0], "C1", label=label, **behind)
         _leave_out_runaways(panel, one[k])
         panel.set_title(literal(one[k].title), fontsize="medium")
         panel.set_xlabel(literal(f"time ({problem.labels.time_unit})"))
@@ -203,16 +204,18 @@ def plot_front(front: Any, baseline: Any, ax: Any) -> Any:
     ax.plot(front.limits, thresholds, "o:", label=label)
     for number, place in enumerate(zip(front.limits, thresholds, strict=True), 1):
         ax.annotate(str(number), place, xytext=(5, 5), textcoords="offset points")
+    drawn = list(front.limits)
     if baseline is not None:
         label = f"baseline, as measured on {share}"
         label += "" if np.isfinite(baseline.limit) else "; NOT certified"
         if np.isfinite(reach := baseline.reach(front.feature)) and np.isfinite(baseline.quantile):
             ax.plot(reach, baseline.quantile, "C1s", label=label)
+            drawn.append(reach)
         elif np.isfinite(baseline.quantile):
             ax.axhline(baseline.quantile, color="C1", label=f"{label}; index only")
         else:
             ax.plot([], [], "C1s", label="baseline: too many runs failed to place it")
-    if 0 < 10 * front.limits.min() < front.limits.max():
+    if 0 < 10 * min(drawn) < max(drawn):
         _log_x(ax)
     ax.set_xlabel(literal(feature_in_words(first.problem, front.feature)))
     ax.set_ylabel(literal(with_unit(first.index, first.unit)))

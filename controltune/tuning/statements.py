@@ -64,7 +64,9 @@ def _reached(name: str, value: float | None) -> str:
         return ""
     if name in ("crossing", "delayed_crossing"):
         return f"{100 * abs(value):.3g}% {'over' if value > 0 else 'inside'}"
-    return f"{100 * value:.3g}%" if name in ("offset", "input_noise") else f"{value:.4g}"
+    if name in ("offset", "input_noise"):
+        return f"{100 * value:.3g}%" if value < 1 else "100% or more"
+    return f"{value:.4g}"
 
 
 def describe_tuning(tuning: Any) -> str:
