@@ -133,15 +133,20 @@ class SteadyStates:
         return np.concatenate(parts, axis=1)
 
 
-def drifting(A: Floats, C: Floats, tracked: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The outputs that do not settle by themselves, nor by holding those that are `tracked`."""
-    unit_rows, found = C / np.linalg.norm(C, axis=1, keepdims=True), np.zeros(len(C), bool)
-    poles = np.empty(0) if tracked.all() else np.linalg.eigvals(A)
+def reveal_restless_modes(A: Floats, rows: Floats, usual: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which of the `rows` see a mode that does not decay, and that the `usual` rows do not see.
+
+    For outputs, those drift even while the usual ones are held. For the transposes of A and of the
+    inputs, those excite a mode that the usual ones cannot move.
+    """
+    lengths, found = np.linalg.norm(rows, axis=1, keepdims=True), np.zeros(len(rows), bool)
+    unit_rows = rows / np.where(lengths > 0, lengths, 1.0)
+    poles = np.empty(0) if usual.all() else np.linalg.eigvals(A)
     for pole in poles[np.abs(poles) > 1 - 1e-6]:
-        _, values, right = np.linalg.svd(np.vstack([A - pole * np.eye(len(A)), unit_rows[tracked]]))
+        _, values, right = np.linalg.svd(np.vstack([A - pole * np.eye(len(A)), unit_rows[usual]]))
         hidden = right[values < 1e-7].conj().T
         found |= np.linalg.norm(unit_rows @ hidden, axis=1) > 1e-7
-    return found & ~tracked
+    return found & ~usual
 
 
 def _balance(matrix: Floats) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ from controltune.mpc._kernel.riccati import terminal_weights
 from controltune.mpc._kernel.tracking import TrackingGains as TrackingGains
 from controltune.mpc.plant import Plant
 from controltune.mpc.sampling import state_space
-from controltune.mpc.steady import Aim, SteadyStates, drifting
+from controltune.mpc.steady import Aim, SteadyStates, reveal_restless_modes
 from controltune.mpc.tracking_form import TrackingForm
 from controltune.numerics.arrays import Integers, numbers, positive_vector, vector, weight
 from oocopula.toolkit import checks
@@ -107,7 +107,13 @@ class TrackingModel:
         self.plant_matrices = A, B[:, ~self.measured], C
         self._rests = ~np.isnan(self.u_target)
         slew = positive_vector("slew", np.inf if slew is None else slew, m, infinite=True)
-        self._drifting = drifting(A, C, self.tracked)
+        self._drifting = reveal_restless_modes(A, C, self.tracked)
+        if len(loads := np.flatnonzero(reveal_restless_modes(A.T, B.T, ~self.measured))):
+            raise ValueError(
+                f"the measured load that is input {loads[0] + 1} of the plant integrates or is"
+                " unstable in a way that no moved input is, so no steady input could counter it;"
+                " give that channel a lag, or give a moved input's channel the same pole"
+            )
         self._build(B[:, self.measured], slew, spare=np.empty((0, m)))
         # Spare inputs are found from the steady states, and need states of their own.
         if len(spare := self._steady.spare):

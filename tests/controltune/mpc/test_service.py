@@ -240,3 +240,20 @@ def test_an_export_of_the_last_release_gives_the_moves_that_its_matrices_define(
 def test_bad_settings_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         mpc_for(FED, **options)
+
+
+@pytest.mark.parametrize("valve", [[1, 0], [3, 1, 0]])
+@pytest.mark.parametrize("dead_time", [0, [[1.5, 4]]])
+@pytest.mark.parametrize("setpoint", [0, np.nan])
+def test_a_level_balances_a_measured_inflow(valve, dead_time, setpoint):
+    tank = ct.Plant.from_polynomials([[[-0.1], [0.05]]], [[valve, [1, 0]]], dead_time)
+    options = {"measured": [False, True], "tracked": setpoint == 0, "y_min": -1, "y_max": 1}
+    response = run(tank, 400, [setpoint], feed=1, R=10, **options)
+    assert response.u[-1, 0] == pytest.approx(0.5, abs=1e-4)
+    assert np.abs(response.y).max() < 1.01
+
+
+def test_a_measured_load_that_no_input_can_counter_is_named():
+    plant = ct.Plant.from_polynomials([[[2], [1]]], [[[10, 1], [1, 0]]])
+    with pytest.raises(ValueError, match="measured load that is input 2"):
+        mpc_for(plant, measured=[False, True])
