@@ -1,5 +1,6 @@
 """The manual's links, and the runner with which the site's build runs the pages' examples."""
 
+import doctest
 import json
 import re
 
@@ -27,8 +28,9 @@ def test_links_lead_somewhere(page):
 
 def test_readme_quotes_its_first_command(capsys):
     quoted = re.search(r"```text\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)[1]
-    assert main(["pilot"]) == 0
-    assert capsys.readouterr().out.startswith(quoted)
+    assert main(["screen"]) == 0
+    printed = capsys.readouterr().out
+    assert doctest.OutputChecker().check_output(quoted + "...", printed, doctest.ELLIPSIS)
 
 
 def test_examples_share_their_names_and_keep_their_output(tmp_path):

@@ -13,6 +13,20 @@ from sphinx.application import Sphinx
 from docs._site import public
 from oocopula.toolkit.commands import submodules
 
+# The dozen names that most users need, which head each package's index.
+FIRST = {
+    "oocopula": (
+        "screen",
+        "run_pilot",
+        "certify",
+        "estimate",
+        "success_probability",
+        "plan",
+        "Funnel",
+        "optimise",
+    ),
+    "controltune": ("Plant", "TrackingProblem", "tune", "lpv.identify"),
+}
 # The headings of each package's index, by the module under the package that defines a name.
 TOPICS = {
     "oocopula": {
@@ -35,8 +49,7 @@ TOPICS = {
         "airpath": "The thesis' air path",
         "mpc": "Plants and controllers",
         "performance": "Responses and their metrics",
-        "identification": "Models from logs",
-        "lpv": "Models that vary with the operating point",
+        "lpv": "Models from data",
         "preference": "An index from people's choices",
         "online": "Refinement at a rig",
         "scheduling": "Gain scheduling",
@@ -106,6 +119,8 @@ def _index(package: str) -> str:
     results = [name for name in public.returned() if name.startswith(f"{package}.")]
     groups["What the functions return"] = sorted(results, key=_short)
     text = _heading(package, "=") + f".. automodule:: {package}\n\n"
+    text += _heading("Start with these", "-") + ".. autosummary::\n   :nosignatures:\n\n"
+    text += "".join(f"   {name}\n" for name in FIRST[package]) + "\n"
     for title in [*TOPICS[package].values(), "What the functions return"]:
         names = groups[title]
         tilde = "" if title in TOPICS[package].values() else "~"
