@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from controltune.numerics.arrays import Integers
 from oocopula.toolkit import checks
-from oocopula.toolkit.arrays import numbers, vector
+from oocopula.toolkit.arrays import Integers, numbers, vector
 from oocopula.toolkit.checks import Floats
 
 _LEAST_SINES = 8

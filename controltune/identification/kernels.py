@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from controltune.identification.records import Flags
-from controltune.numerics.arrays import Integers
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.jit import kernel
 

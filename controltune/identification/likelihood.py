@@ -19,8 +19,8 @@ import numpy as np
 from controltune.identification import kernels
 from controltune.identification.channels import Channel, Form
 from controltune.identification.records import Flags
-from controltune.numerics.arrays import Integers
 from oocopula.learning.laplace import Law, find_mode
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # The noise's parameters are the logarithms of the drift's time constant and of its innovations'

@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from controltune.numerics.arrays import Integers
 from oocopula.learning.regression import Collinear
 from oocopula.toolkit import checks, frames
-from oocopula.toolkit.arrays import vector
+from oocopula.toolkit.arrays import Integers, vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import Result
 

@@ -12,7 +12,7 @@ from controltune.mpc._kernel.workspace import LOWER, SOFTNESS, UPPER, Workspace,
 from controltune.mpc.linear import LinearMPC
 from controltune.mpc.tracking import TrackingMPC
 from controltune.mpc.tracking_export import from_fields
-from controltune.numerics.arrays import Integers
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # A regulator has no sizes by which to judge a reading, so only one this far off is wild.

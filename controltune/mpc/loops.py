@@ -14,9 +14,9 @@ from controltune.mpc._kernel.riccati import terminal_weights
 from controltune.mpc._kernel.transitions import make_transition
 from controltune.mpc._kernel.workspace import aligned, allocate
 from controltune.mpc.model import Model
-from controltune.numerics.arrays import as_writable
 from controltune.performance.responses import Response
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import as_writable
 from oocopula.toolkit.checks import Floats
 
 

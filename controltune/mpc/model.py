@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from controltune.mpc._kernel.layout import Polytope, make_layout
 from controltune.mpc._kernel.riccati import terminal_weights
 from controltune.mpc.systems import is_system, system_matrices, time_domain
-from controltune.numerics.arrays import matrix, weight
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix, weight
 from oocopula.toolkit.checks import Floats
 
 

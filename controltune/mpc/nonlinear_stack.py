@@ -14,7 +14,7 @@ from numba.extending import is_jitted
 
 from controltune.mpc._kernel.integration import DERIVATIVE, Dynamics, integrate_each
 from controltune.mpc.nonlinear import NonlinearPlant, as_nonlinear
-from controltune.numerics.arrays import Integers
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 _NUMBERS = ctypes.POINTER(ctypes.c_double)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controltune.mpc.systems import is_system, stated_continuous
-from controltune.numerics.arrays import Integers, matrix, numbers, vector
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers, matrix, numbers, vector
 from oocopula.toolkit.checks import Floats
 
 # The most states that a plant may have, with or without those of its dead times.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from controltune.mpc.plant import MAX_ORDER, Plant, Realisation
-from controltune.numerics.arrays import Integers
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # A dead time this close to a whole number of samples is taken to be one.

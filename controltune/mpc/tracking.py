@@ -20,9 +20,9 @@ from controltune.mpc.plant import as_plant
 from controltune.mpc.tracking_export import from_fields, to_fields
 from controltune.mpc.tracking_form import TrackingForm
 from controltune.mpc.tracking_model import TrackingModel, checked_design
-from controltune.numerics.arrays import as_writable, positive_vector
 from controltune.performance.status import DIVERGED, DOUBTFUL, SOLVED
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import as_writable, positive_vector
 from oocopula.toolkit.checks import Floats
 
 # No signal is this large, and the squares of larger numbers would soon overflow.

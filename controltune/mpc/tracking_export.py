@@ -9,7 +9,8 @@ import numpy as np
 
 from controltune.mpc._kernel.tracking import TrackingGains
 from controltune.mpc.tracking_form import TrackingForm
-from controltune.numerics.arrays import (
+from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import (
     as_writable,
     matrix,
     numbers,
@@ -17,7 +18,6 @@ from controltune.numerics.arrays import (
     vector,
     weight,
 )
-from oocopula.toolkit import checks
 from oocopula.toolkit.checks import Floats
 
 

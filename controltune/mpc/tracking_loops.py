@@ -18,8 +18,8 @@ from controltune.mpc.nonlinear_stack import (
 )
 from controltune.mpc.sampling import SampledPlants
 from controltune.mpc.tracking_model import TrackingModel
-from controltune.numerics.arrays import as_writable
 from controltune.performance.responses import Response
+from oocopula.toolkit.arrays import as_writable
 from oocopula.toolkit.checks import Floats
 
 

@@ -20,8 +20,8 @@ from controltune.mpc.plant import Plant
 from controltune.mpc.sampling import state_space
 from controltune.mpc.steady import Aim, SteadyStates, reveal_restless_modes
 from controltune.mpc.tracking_form import TrackingForm
-from controltune.numerics.arrays import Integers, numbers, positive_vector, vector, weight
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers, numbers, positive_vector, vector, weight
 from oocopula.toolkit.checks import Floats
 
 # By default, inputs return to their resting values in about this many samples.

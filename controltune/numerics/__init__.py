@@ -1,1 +1,1 @@
-"""Array checks, compilation options and Gaussian processes that the other subpackages share."""
+"""How kernels are compiled, and the integrator of nonlinear plants."""

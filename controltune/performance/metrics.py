@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from controltune.numerics.arrays import as_writable
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import as_writable
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
 from oocopula.toolkit.jit import kernel

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import as_writable
 from controltune.performance.responses import Response
 from controltune.performance.status import SOLVED
+from oocopula.toolkit.arrays import as_writable
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.jit import kernel
 

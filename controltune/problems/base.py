@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from controltune.numerics.arrays import positive_vector, vector
 from controltune.performance.indices import (
     OUTPUT_METRICS,
     Features,
@@ -34,6 +33,7 @@ from controltune.problems.settings import Setting
 from controltune.problems.uncertainty import Sampler
 from oocopula.optimisation.study import Record
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import positive_vector, vector
 from oocopula.toolkit.checks import Floats
 
 MAX_STEPS = 1_000_000

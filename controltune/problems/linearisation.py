@@ -13,7 +13,7 @@ from controltune.mpc.nonlinear_stack import NonlinearPlants
 from controltune.mpc.plant import Plant
 from controltune.mpc.sampling import state_space
 from controltune.mpc.tracking_model import TrackingModel, working_inputs
-from controltune.numerics.arrays import vector
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.checks import Floats
 
 _AVERAGED = 16  # plants, where none is the nominal one

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import positive_vector, vector
 from controltune.problems.base import Problem
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import positive_vector, vector
 from oocopula.toolkit.checks import Floats
 
 # The derivative's filter has this share of the derivative time as its time constant.

@@ -14,7 +14,6 @@ from controltune.mpc.nonlinear_stack import NonlinearPlants, stack_nonlinear
 from controltune.mpc.plant import Plant, Realisation, as_plant, each_channel
 from controltune.mpc.sampling import SampledPlants, sample, sample_stack
 from controltune.mpc.systems import is_system, system_matrices, time_domain
-from controltune.numerics.arrays import matrix, vector
 from controltune.problems.uncertainty import (
     Draw,
     Law,
@@ -23,6 +22,7 @@ from controltune.problems.uncertainty import (
     VariedPlants,
     entry_law,
 )
+from oocopula.toolkit.arrays import matrix, vector
 from oocopula.toolkit.checks import Floats
 
 

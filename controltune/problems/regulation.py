@@ -16,7 +16,6 @@ from controltune.mpc.linear import LinearMPC
 from controltune.mpc.loops import Regulators, measure, regulate, regulators
 from controltune.mpc.model import Model
 from controltune.mpc.sampling import SampledPlants
-from controltune.numerics.arrays import matrix, positive_vector, vector, weight
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops
 from controltune.performance.metrics import Final
@@ -42,6 +41,7 @@ from controltune.problems.weights import random_weights, typical_sizes
 from oocopula.optimisation.executors import Runner, batches, gather
 from oocopula.optimisation.study import Record
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix, positive_vector, vector, weight
 from oocopula.toolkit.checks import Floats, Seed
 from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.seeds import root_seed

@@ -16,7 +16,6 @@ from controltune.mpc.sampling import SampledPlants, sample
 from controltune.mpc.tracking import TrackingMPC
 from controltune.mpc.tracking_loops import Scenarios, tracking_loops
 from controltune.mpc.tracking_model import TrackingGains, TrackingModel, checked_design
-from controltune.numerics.arrays import Integers, positive_vector, vector
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops
 from controltune.performance.metrics import SHORTEST_STRETCH
@@ -32,6 +31,7 @@ from controltune.problems.signals import Signal, SignalLike
 from controltune.problems.stepped import Signals, Stepped, motion, stepped_loops
 from controltune.problems.uncertainty import Sampler, UncertaintyLike, check_repeatable
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import Integers, positive_vector, vector
 from oocopula.toolkit.checks import Floats, Seed
 from oocopula.toolkit.storage import FilePath
 

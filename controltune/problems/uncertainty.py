@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from controltune.mpc.nonlinear import NonlinearPlant
 from controltune.mpc.plant import Plant
 from controltune.mpc.systems import is_system
-from controltune.numerics.arrays import matrix, numbers
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix, numbers
 from oocopula.toolkit.checks import Floats
 
 # Draws this many plants or signals, as stacks.

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controltune.mpc.model import Model
-from controltune.numerics.arrays import positive_vector
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import positive_vector
 from oocopula.toolkit.checks import Floats, Seed
 
 

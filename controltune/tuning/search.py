@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import vector
 from controltune.problems.weights import Parametrisation
 from oocopula.optimisation.evolution import Evolution, minimise
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import vector
 from oocopula.toolkit.checks import Floats, Seed
 from oocopula.toolkit.results import Result
 

@@ -19,7 +19,7 @@ def run(settings: Settings) -> Iterator[Check]:
     for name, problem, setpoint, highest in cases[: settings.size(1, 2)]:
         result = ct.tune(problem, budget=settings.size(6000, 100_000), seed=settings.seed)
         yield holds(f"{name} is certified", f"IAE {result.threshold:.4g}", result.certified)
-        passes = peak = 0.0
+        passes, peak = 0, 0.0
         for _ in range(plants):
             plant = problem.sampler.function(rng)
             y = reference.closed_loop(problem, result.controller(), plant, setpoint, rng)

@@ -8,8 +8,8 @@ import daqp
 import numpy as np
 
 from controltune.mpc._kernel.workspace import HARD_ON_STATE, LOWER, SOFTNESS, UPPER, Workspace
-from controltune.numerics.arrays import Integers
 from controltune.performance.status import INFEASIBLE, SOLVED
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # How far past a bound DAQP's answer may be, as a share of the bound and the row's terms.

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from controltune.mpc._kernel.matrices import dot, invert
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import borrowed, entry, merged
 from controltune.numerics.rosenbrock import GAMMA, VECTORS, even_step, growth, rosenbrock_step
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 DERIVATIVE, OUTPUT = range(2)

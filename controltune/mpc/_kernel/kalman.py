@@ -7,8 +7,8 @@ out at each sample, from a covariance that starts at the steady one.
 from __future__ import annotations
 
 from controltune.mpc._kernel.sparse import Sparse
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import entry
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # Places in a stack of covariances: of the steady prediction, of the drifts in one sample, of the

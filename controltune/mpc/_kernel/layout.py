@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controltune.numerics.arrays import matrix, positive_vector, vector
 from controltune.numerics.compilation import entry
 from oocopula.toolkit import checks
+from oocopula.toolkit.arrays import matrix, positive_vector, vector
 from oocopula.toolkit.checks import Floats
 
 Polytope = tuple[ArrayLike, ArrayLike]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from controltune.mpc._kernel.products import ONE, add_product
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import entry, merged
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 

@@ -19,9 +19,9 @@ from controltune.mpc._kernel.products import ONE
 from controltune.mpc._kernel.step import search
 from controltune.mpc._kernel.transitions import Transition, advance, set_law, set_move, set_plant
 from controltune.mpc._kernel.workspace import HAS_LAW, LOWER, UPPER, Workspace
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import borrowed, entry, inlined, merged
 from controltune.performance.status import DIVERGED, DOUBTFUL, NO_CONTROLLER, SOLVED
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # A law is followed for this many steps before it is checked: the least at first, then ever more.

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from controltune.mpc._kernel.matrices import copy, inverse_root, invert, repeats, transpose
 from controltune.mpc._kernel.products import add_product, add_symmetric_product, product
 from controltune.mpc._kernel.workspace import COST_TO_GO, work_matrices
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import entry, merged
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # Each doubling squares the closed-loop matrix; 40 of them tell a pole at 1 - 1e-10 from one at 1.

@@ -25,9 +25,9 @@ from controltune.mpc._kernel.matrices import copy, dot, flushed
 from controltune.mpc._kernel.sparse import Sparse, add_sparse
 from controltune.mpc._kernel.step import follow_law, search, set_limit
 from controltune.mpc._kernel.workspace import HAS_LAW, LOWER, ROUGH, SOLUTION, UPPER, Workspace
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import inlined, merged
 from controltune.performance.status import SOLVED
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # Rows of `Observer.readings`, whose columns are the outputs, the measured loads and the inputs:

@@ -18,9 +18,9 @@ from controltune.mpc._kernel.tracking import (
     step_by_law,
     take_gains,
 )
-from controltune.numerics.arrays import Integers
 from controltune.numerics.compilation import borrowed, entry, merged
 from controltune.performance.status import DIVERGED, DOUBTFUL, NO_CONTROLLER, SOLVED
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 
 # An error this many times an output's usual size is a runaway, if a step is doubtful and always.

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controltune.mpc._kernel.layout import Layout
-from controltune.numerics.arrays import Integers
+from oocopula.toolkit.arrays import Integers
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.jit import kernel
 
