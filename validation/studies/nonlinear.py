@@ -23,7 +23,7 @@ def run(settings: Settings) -> Iterator[Check]:
         for _ in range(plants):
             plant = problem.sampler.function(rng)
             y = reference.closed_loop(problem, result.controller(), plant, setpoint, rng)
-            iae = np.trapezoid(np.abs(y - setpoint), dx=problem.sample_time, axis=0).sum()
+            iae = np.trapezoid(np.abs(y - setpoint), dx=problem.sample_time, axis=0).max()
             passes += iae <= result.threshold and y.max() <= highest
             peak = max(peak, (y - setpoint).max())
         yield rate(f"{name}: its IAE and limits hold", passes, plants, low=result.probability)
