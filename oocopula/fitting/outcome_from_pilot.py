@@ -162,7 +162,8 @@ def _guess(pilot: Pilot, race: Race) -> Floats:
     rows = np.diff(pilot.starts)
     order = np.lexsort((pilot.outcome, np.arange(rows.size).repeat(rows)))
     totals = np.add.reduceat(picked, pilot.starts[:-1]).repeat(rows) + 1e-300
-    passed = np.append(0, (picked[order] / totals).cumsum())
-    worse = np.clip(passed[pilot.starts[1:]].repeat(rows) - (passed[1:] + passed[:-1]) / 2, 0, 1)
-    picked[order] *= worse ** (race.m - 1)
+    own = picked[order] / totals
+    passed = own.cumsum()
+    worse = (passed[pilot.starts[1:] - 1].repeat(rows) - passed) / (1 - own + 1e-300)
+    picked[order] *= worse.clip(0, 1) ** (race.m - 1)
     return picked
