@@ -92,7 +92,7 @@ def _rates(
     return iter(totals[:, :-1].cumsum(axis=1).T[:, :, None])
 
 
-def _band_totals(pilot: Pilot, thresholds: Floats, values: Floats) -> Floats:
+def _band_totals(pilot: Pilot, thresholds: Floats, values: Floats) -> np.ndarray:
     """The sum of the pairs' values in each group and band, of which the last meets no threshold."""
     rows, width = np.diff(pilot.starts), thresholds.size + 1
     cell = width * np.arange(rows.size).repeat(rows) + bands(pilot, thresholds)

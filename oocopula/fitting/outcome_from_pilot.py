@@ -20,8 +20,8 @@ from oocopula.toolkit.checks import Floats
 # The thresholds, as quantiles of the guess. They reach far into the tails, which a mean feels.
 _LEVELS = special.expit(2 * np.sinh(np.linspace(-2.6, 2.6, 30)))
 _SPLITS = 4  # further thresholds, in each of two rounds
-_NEGLIGIBLE = 1e-6  # a chance of an infinite best outcome
-_MOST_UNTESTED = 0.01  # a chance that no pick has an outcome, for the mean to be estimated
+NEGLIGIBLE = 1e-6  # a chance that the best outcome is infinite, or a bound
+_MOST_UNMEASURED = 0.01  # a chance that no pick has an exact outcome, for the mean to be estimated
 _LIKELY = 0.02  # of a typical best pick's own chance of being that
 # An unseen outcome lies beyond the record by twice the range of the first four.
 _REACH, _RECORDS = 2, 4
@@ -31,18 +31,21 @@ class OutcomeFromPilot:
     """Each method gives the estimate and the interval's two ends, signed so that lower is better.
 
     `may_fail` says whether any outcome is infinite. `infinite` is the chance that the best one is,
-    or else that no pick has been tested.
+    or else that no pick has been tested. Signed outcomes from `bound` on are known only to be at
+    least as bad as they are given, and `beyond_bound` is the chance that the best one is such.
     """
 
-    def __init__(self, pilot: Pilot, race: Race, confidence: float, seed: int) -> None:
+    def __init__(
+        self, pilot: Pilot, race: Race, confidence: float, seed: int, bound: float
+    ) -> None:
         self.pilot, self.race, self.confidence, self.seed = pilot, race, confidence, seed
-        finite = np.isfinite(pilot.outcome)
+        self.bound, finite = bound, np.isfinite(pilot.outcome)
         if not finite.any():
             raise ValueError("no outcome is finite")
         self._values, value = np.unique(pilot.outcome[finite], return_inverse=True)
-        guess = _guess(pilot, race)
-        self._likely = guess * guess.sum() >= _LIKELY * guess @ guess
-        guess = np.bincount(value, guess[finite])
+        by_pair = _guess(pilot, race)
+        self._likely = by_pair * by_pair.sum() >= _LIKELY * by_pair @ by_pair
+        guess = np.bincount(value, by_pair[finite]).astype(float)
         guess += 1e-12 * (guess.sum() or 1) / guess.size
         self._passed = guess.cumsum()
         self._lasts = _band_ends(self._values, guess)
@@ -54,6 +57,8 @@ class OutcomeFromPilot:
         self._has_seen = bool(draws.unknown.max() <= MOST_UNKNOWN)
         self.may_fail = bool(np.sum(~finite) > pilot.untested)
         self.infinite = max(0.0, 1 - draws.observed[-1] + draws.observed[0])
+        exact = np.searchsorted(self._values, bound)
+        self.beyond_bound = draws.observed[-1] - self._at_values(draws.observed)[exact]
 
     def quantiles(self, levels: Floats) -> Floats:
         draws = self._draws
@@ -62,6 +67,9 @@ class OutcomeFromPilot:
         result = np.array([self._inverse(cdf, levels) for cdf in (draws.observed, hoped, feared)])
         if not self.may_fail:
             result[0, np.isinf(result[0])] = np.nan
+        if self.bound < np.inf:
+            result[0, result[0] >= self.bound] = np.nan
+            result[2, result[2] >= self.bound] = np.inf
         return self._finished(result)
 
     def mean(self) -> Floats:
@@ -80,18 +88,23 @@ class OutcomeFromPilot:
         )
         median = self.quantiles(np.array([0.5]))[1:, 0]
         result[1:] = np.where(np.isinf(median) | (best == worst), [-np.inf, np.inf], result[1:])
-        if self.may_fail and self._has_seen and self.infinite > _NEGLIGIBLE:
-            result[:] = -np.inf if draws.observed[0] > _NEGLIGIBLE else np.inf
-        elif self.infinite > _MOST_UNTESTED:
+        if self.beyond_bound > NEGLIGIBLE:
+            result[2] = np.inf
+        if self.may_fail and self._has_seen and self.infinite > NEGLIGIBLE:
+            result[:] = -np.inf if draws.observed[0] > NEGLIGIBLE else np.inf
+        elif self.infinite + self.beyond_bound > _MOST_UNMEASURED:
             result[0] = np.nan
         return self._finished(result)
 
+    def _at_values(self, cdf: Floats) -> Floats:
+        """A distribution function at the thresholds, filled in at -inf and at every outcome."""
+        between = np.interp(self._passed, np.append(0, self._passed[self._lasts]), cdf)
+        return np.maximum.accumulate(np.append(cdf[0], between))
+
     def _inverse(self, cdf: Floats, levels: Floats) -> Floats:
         """The least outcomes at which a distribution function at the thresholds reaches levels."""
-        at_values = np.interp(self._passed, np.append(0, self._passed[self._lasts]), cdf)
-        reached = np.maximum.accumulate(np.append(cdf[0], at_values))
         outcomes = np.concatenate([[-np.inf], self._values, [np.inf]])
-        return outcomes[np.searchsorted(reached, levels - 1e-12)]
+        return outcomes[np.searchsorted(self._at_values(cdf), levels - 1e-12)]
 
     def _unseen_outcomes(self) -> tuple[float, float]:
         """The pilot's best and worst, or further out if the likely picks' records stand apart.
@@ -111,7 +124,8 @@ class OutcomeFromPilot:
 
     def _limits(self) -> tuple[float, float]:
         """What no outcome can pass, which is known only for outcomes of 0 and 1."""
-        if self.may_fail or not is_zero_or_one(self.race.signs[1] * self._values):
+        is_exact = not self.may_fail and self.bound == np.inf
+        if not (is_exact and is_zero_or_one(self.race.signs[1] * self._values)):
             return -np.inf, np.inf
         return (0.0, 1.0) if self.race.signs[1] > 0 else (-1.0, 0.0)
 

@@ -13,9 +13,10 @@ from oocopula.data.race import Race, outcome_direction
 from oocopula.exact import arguments
 from oocopula.fitting import notes
 from oocopula.fitting.intervals import checked_confidence
-from oocopula.fitting.outcome_from_pilot import OutcomeFromPilot
+from oocopula.fitting.outcome_from_pilot import NEGLIGIBLE, OutcomeFromPilot
 from oocopula.fitting.plots import plot_outcome
-from oocopula.toolkit import checks
+from oocopula.toolkit import checks, frames
+from oocopula.toolkit.censoring import censored
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.results import (
     HIDDEN,
@@ -194,8 +195,11 @@ def best_outcome(
     source: Source
     pilot = None
     if hasattr(proxy, "__len__"):
-        pilot = read_pilot(proxy, outcome, race, missing, seed := root_seed(seed), ids, groups)
-        source = OutcomeFromPilot(pilot, race, confidence := checked_confidence(confidence), seed)
+        frames.same_rows(proxy=proxy, outcome=outcome, ids=ids, groups=groups)
+        measured, bound = _at_their_limits(outcome, race.signs[1])
+        confidence, seed = checked_confidence(confidence), root_seed(seed)
+        pilot = read_pilot(proxy, measured, race, missing, seed, ids, groups)
+        source = OutcomeFromPilot(pilot, race, confidence, seed, bound)
     elif groups is not None or ids is not None:
         raise TypeError("groups and ids label a pilot's rows, so they do not go with a copula")
     else:
@@ -218,6 +222,19 @@ def best_outcome(
         notes=tuple(_notes(source, mean, low, high)),
         source=source,
     )
+
+
+def _at_their_limits(outcome: Any, sign: float) -> tuple[Floats, float]:
+    """The outcomes with each bound, such as ">10000", at its limit; and the least signed bound."""
+    told = censored("outcome", outcome)
+    try:
+        told.settled(None, sign)
+    except ValueError:
+        raise ValueError(
+            'an outcome may be a bound, such as ">10000", only if it is worse than every exact '
+            "one; estimate takes any bound, with a threshold"
+        ) from None
+    return told.values, float(np.min(sign * told.values, where=told.sides != 0, initial=np.inf))
 
 
 def _mean(source: Source) -> list[float]:
@@ -244,7 +261,12 @@ def _notes(source: Source, mean: float, low: float, high: float) -> list[str]:
     pilot, race = source.pilot, source.race
     median = np.quantile(pilot.outcome, 0.5, method="inverted_cdf")
     remarks = notes.on_pilot(pilot, race, pilot.path(median), race.n)
-    if math.isnan(mean) or (math.isfinite(mean) and math.isinf(high - low)):
+    if source.beyond_bound > NEGLIGIBLE:
+        remarks.append(
+            f"The best outcome is known only as a bound with a chance of about "
+            f"{source.beyond_bound:.2g}, so the data set no limit on how bad its mean may be."
+        )
+    elif math.isnan(mean) or (math.isfinite(mean) and math.isinf(high - low)):
         remarks += notes.too_little_seen(pilot, race)
     if source.may_fail:
         effect = "so its mean is too" if math.isinf(mean) else "which the mean leaves out"
@@ -253,6 +275,7 @@ def _notes(source: Source, mean: float, low: float, high: float) -> list[str]:
             f"about {source.infinite:.2g}, {effect}. The quantiles allow for it."
         )
     if pilot.all_rows:
-        by_row = _mean(OutcomeFromPilot(pilot.all_rows, race, source.confidence, source.seed))
+        others = source.confidence, source.seed, source.bound
+        by_row = _mean(OutcomeFromPilot(pilot.all_rows, race, *others))
         remarks += notes.other_reading("the mean", mean, by_row[0], (by_row[1], by_row[2]))
     return remarks

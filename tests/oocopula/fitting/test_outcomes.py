@@ -151,3 +151,15 @@ def test_a_gap_in_the_outcomes_leaves_no_bias(m):
     artefacts = stats.binom(5, 0.08)
     clean = sum(artefacts.pmf(j) * (0.08 + 0.92 / (6 - j)) for j in range(m))
     assert result.estimate == pytest.approx(clean + 10 * artefacts.sf(m - 1), abs=2e-3)
+
+
+def test_a_bound_is_finite_and_leaves_the_worse_end_open():
+    told = [">1.5" if x > 1.5 else x for x in OUTCOME]
+    result, whole = (oo.best_outcome(PROXY, x, n=10) for x in (told, OUTCOME))
+    assert np.isnan(result.estimate) and "only as a bound" in result.notes[0]
+    assert 0.9 < result.interval[0] < whole.interval[0] and result.interval[1] == np.inf
+    assert result.quantiles[:2] == pytest.approx(whole.quantiles[:2], abs=0.01)
+    assert np.isnan(result.quantiles[2]) and result.quantile_intervals[1][2] == np.inf
+    assert result.quantile_intervals[0][2] == pytest.approx(1.5)
+    with pytest.raises(ValueError, match="worse than every exact"):
+        oo.best_outcome([1, 2], ["<1", 2], n=1)
