@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _READ_BY_NUMPY = frozenset({float, int, bool, str, type(None), np.float64, np.int64, np.bool_})
+_FLOAT = np.dtype(float)
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -26,6 +27,8 @@ def as_array(value: Any) -> np.ndarray:
 
 def as_floats(value: Any) -> NDArray[np.float64]:
     """See `checks.floats`, which also names the argument that is at fault."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT:  # as in every step of a controller
+        return np.asarray(value, order="C")
     if isinstance(value, list | tuple):
         if not _READ_BY_NUMPY.issuperset(map(type, value)):
             value = [as_floats(item) for item in value]
