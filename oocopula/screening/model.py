@@ -49,18 +49,18 @@ class Model:
         residuals = targets - points @ self._prior_slopes
         residuals -= residuals.mean()
         some = evenly(np.argsort(targets, kind="stable"), _MOST_CENTRES)
-        self.centres = points[some]
-        noise, self._amplitude, self.lengthscales, self._slope_sds = _hyperparameters(
-            self.centres, residuals[some]
+        self.centres, self._residuals = points[some], residuals[some]
+        self._noise, self._amplitude, self.lengthscales, self._slope_sds = _hyperparameters(
+            self.centres, self._residuals
         )
         self._basis = Basis(self.centres, self.lengthscales, max_rank=some.size, tolerance=1e-4)
 
         size = 1 + consensus.size + len(self._basis.centres)
         precision, evidence_for = np.eye(size), np.zeros(size)
         for rows in blocks(np.column_stack([points, residuals]), size):
-            features = self._features(rows[:, :-1]) / noise
+            features = self._features(rows[:, :-1]) / self._noise
             precision += features.T @ features
-            evidence_for += rows[:, -1] @ features / noise
+            evidence_for += rows[:, -1] @ features / self._noise
         # The weights' covariance is root @ root.T.
         self._root = linalg.lapack.dtrtri(linalg.cholesky(precision))[0]
         self._weights = self._root @ (evidence_for @ self._root)
@@ -79,11 +79,10 @@ class Model:
             values.append(value)
         return np.concatenate(values)
 
-    def effects(self) -> tuple[Floats, Floats]:
-        """The slope and the bend (rows) along each score (columns), and the tests' z-scores.
+    def effects(self) -> Floats:
+        """The slope and the bend (rows) along each score (columns).
 
         They are central differences over one deviation of the score, averaged around the tests.
-        A z-score is that of the likelihood alone, so the prior cannot vouch for a score.
         """
         points, steps = evenly(self.centres, 50), np.eye(self._prior_slopes.size)
         here = self._features(points).mean(axis=0)
@@ -92,11 +91,23 @@ class Model:
             for sign in (1, -1)
         )
         differences = np.array([(above - below) / 2, (above + below) / 2 - here])
-        prior_means = np.array([self._prior_slopes, 0 * self._prior_slopes])
-        means = prior_means + differences @ self._weights
-        before, after = (1 / (d**2).sum(axis=-1) for d in (differences, differences @ self._root))
-        gained = np.maximum(after - before, 1e-9 * before)  # precision
-        return means, (after * means - before * prior_means) / np.sqrt(gained)
+        return np.array([self._prior_slopes, 0 * self._prior_slopes]) + differences @ self._weights
+
+    def support(self) -> Floats:
+        """For each score, the log marginal likelihood that the model loses without it.
+
+        Its effect would not do: the kernel spreads a bend over all of the scores, even noise.
+        """
+
+        def misfit(kept: Floats) -> float:
+            points = self.centres * kept
+            residuals = self._residuals + (self.centres - points) @ self._prior_slopes
+            rest = _beside_kernel(points * self._slope_sds, self._noise)
+            centred = residuals - residuals.mean()
+            return evidence(points, centred, self._amplitude, self.lengthscales, rest)[0]
+
+        width = self._prior_slopes.size
+        return np.array([misfit(kept) for kept in 1 - np.eye(width)]) - misfit(np.ones(width))
 
     def _features(self, points: Floats) -> Floats:
         smooth = self._amplitude * self._basis.whiten(self._basis.kernel_columns(points))
@@ -108,13 +119,20 @@ def evenly(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
 
 
+def _beside_kernel(linear: Floats, noise: float) -> Floats:
+    """The covariance of the constant, the linear part and the noise."""
+    rest = linear @ linear.T + 1
+    rest.flat[:: len(rest) + 1] += noise**2
+    return rest
+
+
 def _hyperparameters(points: Floats, residuals: Floats) -> tuple[float, float, Floats, Floats]:
     """The noise, amplitude, lengthscales and deviations of the slopes, at their posterior mode.
 
     Their logs are linear in standard normal factors: one for each of the four, and one for each
     score's relevance, which shortens its lengthscale and widens its slope together.
     """
-    count, width = points.shape
+    width = points.shape[1]
     typical = np.log([0.6, 0.6, 0.85 * np.sqrt(width + 3), 0.6 / np.sqrt(width)])
     kind = np.repeat(np.arange(4), [1, 1, width, width])
     relevance = 0.7 * (width > 1) * np.eye(width)
@@ -132,8 +150,7 @@ def _hyperparameters(points: Floats, residuals: Floats) -> tuple[float, float, F
     def objective(factors: Floats) -> tuple[float, Floats]:
         noise, amplitude, lengthscales, slope_sds = scales(factors)
         linear = points * slope_sds
-        rest = linear @ linear.T + 1
-        rest.flat[:: count + 1] += noise**2
+        rest = _beside_kernel(linear, noise)
         value, by_smooth, by_rest = evidence(points, residuals, amplitude, lengthscales, rest)
         by_slopes = np.einsum("ij,ij->j", by_rest @ linear, linear)
         gradient = np.concatenate([[noise**2 * by_rest.trace()], by_smooth, by_slopes])

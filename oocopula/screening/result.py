@@ -37,7 +37,7 @@ class ScoreUse(Result):
         Its direction there, with the other scores held fixed. A score that corrects another can
         run the other way from how it would alone.
     earning : bool
-        Whether the tests show that effect, by a standard that noise meets about one time in twenty.
+        Whether the model fits worse without it, by a margin that noise meets about one time in ten.
         Of scores that nearly repeat each other, it may be that none is shown to add to the rest.
     """
 

@@ -20,8 +20,8 @@ from oocopula.toolkit.seeds import own_generator, root_seed, stream_seed
 Directions = bool | tuple[bool | Sequence[bool], bool]
 
 _FEWEST_TO_LEARN_FROM = 5
-# Noise passes this, in its slope or its bend, about one time in twenty.
-_CLEAR_Z = 2.25
+# A score of noise adds this much to the log marginal likelihood about one time in ten.
+_CLEAR_SUPPORT = 2.0
 
 
 class Screen:
@@ -222,12 +222,12 @@ class Screen:
     def _uses(self) -> tuple[ScoreUse, ...]:
         if (model := self._model()) is None:
             return ()
-        library, (effects, z_scores) = self._library, model.effects()
+        library, effects = self._library, model.effects()
         varies = np.ptp(library.points, axis=0) > 0
         sizes = np.hypot(*effects) * varies
         weights = sizes / (sizes.sum() or 1.0)
         higher = library.signs * effects[0] < 0
-        earning = (np.abs(z_scores) > _CLEAR_Z).any(axis=0) & varies
+        earning = model.support() > _CLEAR_SUPPORT
         return tuple(
             map(ScoreUse, library.names, weights.tolist(), higher.tolist(), earning.tolist())
         )

@@ -66,6 +66,17 @@ def test_every_container_gives_the_same_screen():
     assert all(run(table, tests=20).tested.tolist() == expected for table in tables)
 
 
+def test_noise_does_not_earn_its_place_where_the_best_scores_mislead():
+    rng, earned = np.random.default_rng(0), 0
+    for seed in range(10):
+        quality = rng.normal(size=(2000, 1))
+        scores = np.hstack([quality + 0.4 * rng.normal(size=(2000, 8)), rng.normal(size=(2000, 3))])
+        outcomes = (quality[:, 0] + 1) ** 2 + 0.1 * rng.normal(size=2000)
+        result = run(scores, outcomes.item, batch=20, seed=seed)
+        earned += sum(use.earning for use in result.scores[-3:])
+    assert earned <= 7  # of 30
+
+
 def test_tied_missing_and_empty_scores():
     gaps = np.where(np.random.default_rng(0).random(SCORES.shape) < 0.2, np.nan, SCORES)
     useless = np.tile([1.0, np.nan], (3000, 1))
