@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import oocopula as oo
-from oocopula.commands import _copula, _options
+from oocopula.commands import _copula, _options, _pairs
 from oocopula.toolkit.commands import add_command
 
 _STRENGTHS = "rho", "theta", "tau", "noise"
@@ -42,6 +42,7 @@ def register(subparsers: Any) -> None:
     data.add_argument(
         "--proxy", metavar="COLUMN", nargs="+", default=["proxy"], help="the score of each stage"
     )
+    data.add_argument("--id", metavar="COLUMN", help="count each such candidate once")
     data.add_argument("--outcome", metavar="COLUMN", default="outcome", help="the real result")
     data.add_argument("--threshold", type=float, help="in place of --alpha: the worst good outcome")
     _options.add_directions(data)
@@ -92,7 +93,7 @@ def _from_rows(arguments: argparse.Namespace) -> Any:
     if len(set(names)) != len(arguments.score_cost) + 1:
         raise ValueError("give a --proxy column of its own for each --score-cost")
     of_scores, of_outcome = _options.directions(arguments)
-    table = read_table(arguments.rows, names)
+    table = read_table(arguments.rows, [*names, *filter(None, [arguments.id])])
     columns = {name: table.numbers(name, infinite=True) for name in arguments.proxy}
     columns[arguments.outcome] = outcomes = read_outcomes(table, arguments.outcome)[0]
     told = censored("outcome", outcomes)
@@ -100,4 +101,5 @@ def _from_rows(arguments: argparse.Namespace) -> Any:
     if (unknown := np.isnan(settled)).any():
         fault = "it is missing, or a bound that could be good or bad"
         raise table.error(arguments.outcome, unknown.argmax(), fault)
-    return oo.Funnel.from_table(columns, higher_is_better=[*of_scores, of_outcome])
+    ids = _pairs.labels(table, arguments.id) if arguments.id else None
+    return oo.Funnel.from_table(columns, higher_is_better=[*of_scores, of_outcome], ids=ids)

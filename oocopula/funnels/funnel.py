@@ -74,7 +74,13 @@ class Funnel:
         return cls(Known(law, "Gaussian with the correlations given"))
 
     @classmethod
-    def from_table(cls, rows: Any, *, higher_is_better: bool | Sequence[bool] = False) -> Self:
+    def from_table(
+        cls,
+        rows: Any,
+        *,
+        higher_is_better: bool | Sequence[bool] = False,
+        ids: ArrayLike | None = None,
+    ) -> Self:
         """The funnel whose candidates are rows of a table, drawn with replacement.
 
         Ties in a score are broken at random. `success_probability` takes the table as the whole
@@ -87,12 +93,14 @@ class Funnel:
             of 1 and 0, need no `alpha`, as True or 1 is good. Every row needs every score.
         higher_is_better : bool or sequence of bool
             For all of the columns, or for each.
+        ids : array_like, optional
+            A label for each row's candidate, if some fill several rows. The first is used.
 
         Returns
         -------
         Funnel
         """
-        return cls(Table(rows, higher_is_better))
+        return cls(Table(rows, higher_is_better, ids))
 
     def success_probability(
         self,

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from oocopula.copulas.base import Copula
 from oocopula.copulas.foreign import from_bicop
 from oocopula.data.direction import is_zero_or_one, signs
+from oocopula.data.pilot import label_numbers
 from oocopula.data.race import Race, describe_race
+from oocopula.data.repeats import Repeats, by_id, by_pattern
 from oocopula.funnels.laws import Law, VineLaw
 from oocopula.funnels.questions import LawQuestion, PairQuestion, Question
 from oocopula.funnels.tables import Rows, TableQuestion
@@ -46,7 +48,7 @@ class Known:
 class Table:
     """Rows of scores and an outcome."""
 
-    def __init__(self, rows: Any, higher_is_better: bool | Sequence[bool]) -> None:
+    def __init__(self, rows: Any, higher_is_better: bool | Sequence[bool], ids: Any) -> None:
         if (labels := frames.column_labels(rows)) is not None:
             columns = [rows[label] for label in labels]
         elif (table := as_array(rows)).ndim == 2:
@@ -57,7 +59,7 @@ class Table:
         *scores, self._given = columns
         *names, outcome = frames.column_names(rows) or [*_numbered(len(scores)), "outcome"]
         self.names, self._outcome_name = tuple(names), outcome
-        frames.same_rows(**dict(zip([*names, outcome], columns, strict=True)))
+        frames.same_rows(**dict(zip([*names, outcome], columns, strict=True)), ids=ids)
         if len({len(column) for column in columns}) > 1:
             raise ValueError("the columns of rows differ in length")
         size = checks.whole("the number of rows", len(self._given), 2, MAX_ROWS)
@@ -71,9 +73,12 @@ class Table:
             ]
         )
         self._outcomes = censored(outcome, self._given)
+        repeats = _repeats(self._scores, self._outcomes.values, ids)
+        self._kept = repeats.kept if repeats else np.ones(size, bool)
         self.basis = (
-            f"Assumes that new candidates are like the {size:,} rows, and no family of copulas."
-        )
+            f"Assumes that new candidates are like the {self._kept.sum():,} rows, and no family of "
+            f"copulas. {repeats or ''}"
+        ).strip()
 
     def race(self, alpha: Any, threshold: Any, k: int) -> Race:
         """What is good, and how many must be."""
@@ -87,7 +92,19 @@ class Table:
     def question(self, race: Race, confidence: float = 0.95) -> Question:
         settled = self._outcomes.settled(race.threshold, race.signs[1])
         outcomes = race.signs[1] * checks.array(self._outcome_name, settled, 1, infinite=True)
-        return TableQuestion(Rows(self._scores, outcomes), race, confidence)
+        return TableQuestion(
+            Rows(self._scores[:, self._kept], outcomes[self._kept]), race, confidence
+        )
+
+
+def _repeats(scores: Floats, outcomes: Floats, ids: Any) -> Repeats | None:
+    """Which rows to keep, if candidates fill several: by their ids, or else by all their scores."""
+    if ids is not None:
+        return by_id(label_numbers("ids", ids, outcomes.size), outcomes)
+    order = np.lexsort(scores)
+    ranks = np.zeros(order.size)
+    ranks[order[1:]] = np.any(scores[:, order[1:]] != scores[:, order[:-1]], axis=0).cumsum()
+    return by_pattern(ranks, outcomes, order, np.random.default_rng(0))
 
 
 def vine_law(vine: Any) -> Law | Copula:

@@ -147,6 +147,15 @@ def test_a_plan_from_data_keeps_away_from_misleading_top_scores():
     assert delivered > truth.success_probability(trusting.sizes, 0.05) + 0.1
 
 
+def test_copies_of_a_row_count_once():
+    rows, ids = normal_rows(200), np.arange(2000) // 10
+    expected = oo.Funnel.from_table(rows).plan(0.1, costs=COSTS, budget=3000)
+    for given in ids, None:
+        plan = oo.Funnel.from_table(rows[ids], ids=given).plan(0.1, costs=COSTS, budget=3000)
+        assert plan.sizes == expected.sizes
+        assert plan.interval == pytest.approx(expected.interval, abs=0.03)
+
+
 def test_rows_that_support_no_scoring_give_blind_testing():
     plan = oo.Funnel.from_table(normal_rows(100)).plan(0.01, costs=COSTS, delta=0.1)
     assert (plan.sizes[-1], plan.skipped) == (stats.geom.ppf(0.9, 0.01), (0, 1))
