@@ -40,6 +40,9 @@ WIDE_SEARCH = (0.25, 12)
 NEAR_SEARCH = (0.12, 2)
 # A search goes on from the last one, unless its test was this many times worse than their best.
 SETBACK = 1.02
+# A search has failed if the simulator expects its result to be this many times worse than the best
+# test. The model is then wrong, and the result may run away on the plant.
+HOPELESS = 2.0
 
 
 class LearningTuner(Strategy[Trial]):
@@ -48,8 +51,9 @@ class LearningTuner(Strategy[Trial]):
     The first four tests are of `start`, and of its weights scattered at random. From then on, a
     `LearnedModel` is fitted to every record so far. Controllers that predict with it are scored by
     replaying the best test through it, and the best of them is the next to be tested. None is
-    proposed unless its loop is stable with every one of the learned models. A region that no
-    test enters keeps the plant's own model and the weights of `start`.
+    proposed unless its loop is stable with every one of the learned models. If even the best is
+    expected to cost over twice as much as the best test, the weights are scattered again instead.
+    A region that no test enters keeps the plant's own model and the weights of `start`.
 
     Parameters
     ----------
@@ -255,6 +259,9 @@ class LearningTuner(Strategy[Trial]):
         if np.isfinite(found.cost):
             controller = designs.controller(found.point)
             if designs.simulator.spectral_radius(controller) < 1:
+                if self.best and found.cost > HOPELESS * merit(self.best, self._aims):
+                    self._point = None
+                    return self._scatter(rng)
                 self._point = found.point
                 return controller
         raise NoController(

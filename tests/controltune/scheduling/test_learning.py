@@ -143,6 +143,27 @@ def test_every_proposal_is_stable_on_what_was_learned(tuner):
         advanced(tuner, 1, noise=0.01, seed=0)
 
 
+def test_a_controller_that_is_expected_to_run_away_is_not_tested():
+    """A car on a slope that its maps lack. Long holds make that look like an integrator."""
+    speeds, centres = np.linspace(5, 40, 36), np.array([10.0, 20, 30])
+    maps = SteadyStateMaps([speeds], x=speeds, u=0.002 * speeds**2)
+    A, B = (1 - 0.0008 * centres).reshape(3, 1, 1), np.full((3, 1, 1), 0.2)
+    car = ScheduledPlant([centres], maps, A, B, [[1]], sample_time=0.2, u_min=-3, u_max=4, slew=0.5)
+    rng = np.random.default_rng(0)
+
+    def drive(mpc):
+        force = np.array([0.2])
+
+        def advance(speed, u, point):
+            force[:] += 0.4 * (u - force)
+            return speed + 0.2 * (force - 0.1 - 0.002 * speed**2) + rng.normal(0, 0.003)
+
+        return mpc.simulate(advance, np.repeat([10.0, 20, 30, 15], 1500))
+
+    costs = scheduling.tune_learned(car, drive, weights=[1], experiments=5, seed=0).costs
+    assert max(costs) < 2 * costs[0]
+
+
 def test_a_plant_that_no_controller_can_hold_is_reported():
     """It is unstable, and was held only by inputs far beyond its limits."""
     tuner, rng = LearningTuner(PLANT, [1], bands=False, seed=0), np.random.default_rng(0)
