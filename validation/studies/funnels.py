@@ -102,7 +102,8 @@ def against_simulation(settings: Settings) -> Iterator[Check]:
         for _ in range(settings.size(1, 3)):
             vine = random_vine(rng, len(sizes))
             pool = vine_draws(vine, settings.size(2**14, 2**20))
-            wins = reference.simulate(partial(rng.choice, pool), sizes, 0.1, races)
+            draw: Any = partial(rng.choice, pool)
+            wins = reference.simulate(draw, sizes, 0.1, races)
             p = oo.Funnel(vine).success_probability(sizes, 0.1)
             yield rate(f"a random vine, sizes {sizes}", wins, races, low=p, high=p)
 

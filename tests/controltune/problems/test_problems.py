@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -188,10 +189,11 @@ def test_varied_parameters_are_the_servos_physics():
 
 
 @pytest.mark.parametrize("nested", ["[" * 1000 + "]" * 1000, "{a=" * 1000 + "1" + "}" * 1000])
-def test_a_file_nested_very_deep_is_refused(tmp_path, nested):
+def test_a_file_nested_very_deep_is_refused(tmp_path, nested, request):
     (tmp_path / "deep.toml").write_text(f"[model]\nA = {nested}\n")
-    # PyTensor raises the recursion limit, and once it is imported such a file parses.
-    with pytest.raises(ValueError, match=r"deep\.toml.*(nested|B is missing)"):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)  # Python's own, which a library in another test may have raised
+    with pytest.raises(ValueError, match=r"deep\.toml.*nested"):
         ct.TuningProblem.from_toml(tmp_path / "deep.toml")
 
 
