@@ -35,7 +35,10 @@ def _traded(parameters: Any, rng: np.random.Generator, draws: int) -> Any:
 
 def _capped(parameters: Any, rng: np.random.Generator, draws: int) -> Any:
     """The limit is met a little less often than the claim needs, whatever the parameter."""
-    return {"cost": parameters["x"], "short": rng.random((len(parameters["x"]), draws)) - 0.899}
+    return {
+        "cost": parameters["x"] + np.zeros(draws),
+        "short": rng.random((len(parameters["x"]), draws)) - 0.899,
+    }
 
 
 def _traded_truth(x: float, threshold: float) -> float:
