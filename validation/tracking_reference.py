@@ -171,7 +171,7 @@ def best_steady_outputs(
     )
     wanted = np.r_[root @ (setpoint - offset)[tracked], -np.sqrt(soft) * offset[~tracked]]
     limits = np.r_[np.full(inputs, bound), np.full(zones, zone)]
-    solution = optimize.lsq_linear(rows, wanted, (-limits, limits), method="bvls", tol=1e-14).x
+    solution = optimize.lsq_linear(rows, wanted, (-limits, limits), "bvls", 1e-14, max_iter=1000).x
     return gains @ solution[:inputs] + offset
 
 

@@ -22,7 +22,7 @@ from oocopula.toolkit import checks
 from oocopula.toolkit.cells import TEXT, as_floats, is_missing, is_number
 
 MAX_ROWS, MAX_LINE, _BLOCK, _TOP = 10**8, 2**22, 2**21, 100
-_ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932"
+_ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "gbk"
 _NULLS = "", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "#DIV/0!", "#VALUE!", "#NUM!"
 Row = Sequence[str]
 Wanted = dict[int, bool]  # the places of columns, and whether each is expected to be plain numbers
@@ -186,9 +186,9 @@ def open_sheets(path: Path) -> list[Sheet]:
     content = path.read_bytes() if path.stat().st_size < 2**25 else None
     with _open(path, content, "latin-1") as stream:
         sample = (stream.read(_BLOCK) + stream.readline(_BLOCK)).encode("latin-1")
-    # Digits and English would drown the few words that show the encoding.
-    words = [] if sample.isascii() else re.findall(rb"[A-Za-z\x80-\xff]+", sample)
-    foreign = b" ".join(word for word in dict.fromkeys(words) if not word.isascii())
+    # Numbers would drown the little text that shows the encoding.
+    phrases = [] if sample.isascii() else re.findall(rb"[^0-9\n]+", sample)
+    foreign = b" ".join(phrase for phrase in dict.fromkeys(phrases) if not phrase.isascii())
     encoding = chardet.detect(foreign, include_encodings=_ENCODINGS)["encoding"] or "cp1252"
     if "\0" in sample[:16].decode(encoding, "replace"):
         raise ValueError(f"{path} is not text; give it its own suffix, or save it as CSV UTF-8")

@@ -284,7 +284,16 @@ def test_a_small_archive_of_a_huge_file_is_refused(tmp_path, filler, message):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "word"), [("cp1251", "Образец"), ("cp932", "試料"), ("cp1252", "µM at 5 °C")]
+    ("encoding", "word"),
+    [
+        ("cp1251", "Образец"),
+        ("cp932", "試料"),
+        ("cp932", "ポリマー ロット データ"),
+        ("gbk", "化合物"),
+        ("cp1252", "RMSD (Å) at dose (µM)"),
+        ("cp1252", "µM at 5 °C"),
+        ("cp1252", "Qualité Température"),
+    ],
 )
 def test_ids_in_other_alphabets(tmp_path, encoding, word):
     ids = [f"{word} {i}" for i in range(300)]
