@@ -51,7 +51,9 @@ def register(subparsers: Any) -> None:
     parser.add_argument(
         "--top", type=_options.count, default=0, help="list this many best-scored as well"
     )
-    parser.add_argument("--id", metavar="COLUMN", help="the column that names the candidates")
+    parser.add_argument(
+        "--id", metavar="COLUMN", help="names the candidates (default: id, name or the first)"
+    )
 
 
 def certify(arguments: argparse.Namespace) -> Any:
@@ -83,6 +85,7 @@ def shortlist(arguments: argparse.Namespace) -> Any:
     import numpy as np
 
     from oocopula.commands._answers import Together
+    from oocopula.commands._candidates import id_column
     from oocopula.guarantees.shortlisting import own_left_out
     from oocopula.toolkit.results import paragraphs, text_table
     from oocopula.toolkit.tables import read_table
@@ -90,13 +93,17 @@ def shortlist(arguments: argparse.Namespace) -> Any:
     pilot_table = _pairs.pilot_table(arguments)
     given = _pairs.pilot(arguments, pilot_table)
     _pairs.require_goal(arguments, given["outcome"])
-    columns = [arguments.id, arguments.proxy] if arguments.id else [arguments.proxy]
-    table = read_table(arguments.candidates, columns)
+    table = read_table(arguments.candidates, [arguments.proxy, *filter(None, [arguments.id])])
+    column = arguments.id or id_column(table, [arguments.proxy])
+    columns = [*filter(None, [column]), arguments.proxy]
     scores, notes = table.numbers(arguments.proxy, infinite=True), []
     new = np.arange(scores.size)
-    if arguments.id and arguments.id in pilot_table:
-        given["ids"] = _pairs.labels(pilot_table, arguments.id)
-        new = np.delete(new, _already_tested(given, table, arguments.id, scores))
+    if column and column in pilot_table:
+        if arguments.id:
+            given["ids"] = _pairs.labels(pilot_table, column)
+        new = np.delete(new, _already_tested(given, pilot_table, table, column, scores))
+        if not new.size:
+            raise ValueError(own_left_out(scores.size))
         if new.size < scores.size:
             notes.append(own_left_out(scores.size - new.size))
     names = "threshold", "alpha", "m", "k", "probability", "top", "confidence"
@@ -109,8 +116,8 @@ def shortlist(arguments: argparse.Namespace) -> Any:
     for part, prefix in ("indices", ""), ("top", "top_"):
         if (positions := more[part]).size:
             more[f"{prefix}rows"] = numbers = table.row_numbers[positions].tolist()
-            cells = [table.text(column, positions) for column in columns]
-            if arguments.id:
+            cells = [table.text(name, positions) for name in columns]
+            if column:
                 more[f"{prefix}ids"] = cells[0]
             listed = text_table(["row", *columns], zip(map(str, numbers), *cells, strict=True))
             lists.append(f"{headings[part]} from {table.source}:\n{listed}")
@@ -118,7 +125,9 @@ def shortlist(arguments: argparse.Namespace) -> Any:
     return Together(result, more, text)
 
 
-def _already_tested(pilot: dict[str, Any], table: Any, id_column: str, scores: Any) -> list[int]:
+def _already_tested(
+    pilot: dict[str, Any], pilot_table: Any, table: Any, column: str, scores: Any
+) -> list[int]:
     """The positions of the candidates that have an outcome in the pilot.
 
     Each file may number its own rows, so the score must match as well as the id.
@@ -127,9 +136,9 @@ def _already_tested(pilot: dict[str, Any], table: Any, id_column: str, scores: A
 
     from oocopula.toolkit import checks
 
-    known = ~np.isnan(checks.floats("outcome", pilot["outcome"]))
-    tested = {(pilot["ids"][i], pilot["proxy"][i]) for i in np.flatnonzero(known)}
+    known = np.flatnonzero(~np.isnan(checks.floats("outcome", pilot["outcome"])))
     if not (suspects := np.flatnonzero(np.isin(scores, pilot["proxy"][known]))).size:
         return []
-    names = zip(suspects.tolist(), table.text(id_column, suspects), strict=True)
+    tested = set(zip(pilot_table.text(column, known), pilot["proxy"][known], strict=True))
+    names = zip(suspects.tolist(), table.text(column, suspects), strict=True)
     return [i for i, name in names if (name, scores[i]) in tested]

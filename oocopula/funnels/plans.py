@@ -50,7 +50,8 @@ class FunnelPlan(Result):
     skipping : FunnelPlan or None
         The best plan for the same goal that leaves out one scoring stage.
     stages_pay : bool
-        Whether this plan is cheaper than that one or, for a budget, likelier to succeed.
+        Whether this plan is cheaper than that one or, for a budget, likelier to succeed. For a
+        table, that is judged by the intervals' lower ends.
     """
 
     sizes: Sizes
@@ -78,7 +79,8 @@ class FunnelPlan(Result):
             texts.append("The rows support no plan that uses every stage.")
         if other := self.skipping:
             name = self.wording.stages[other.skipped[0]]
-            verdict = "" if self.stages_pay else f" So {name} does not pay."
+            fails = "does not pay" if self.interval is None else "is not shown to pay"
+            verdict = "" if self.stages_pay else f" So {name} {fails}."
             without = f"Without {name}, it is {other._chance()} if you {other._steps()}."
             texts.append(without + verdict)
         return paragraphs(*texts)

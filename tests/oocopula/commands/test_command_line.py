@@ -151,12 +151,13 @@ def test_version(package, capsys):
     ]
 
 
-def test_a_shortlist_leaves_out_the_pilots_own(run, tmp_path):
+@pytest.mark.parametrize("option", ["--id name", ""])
+def test_a_shortlist_leaves_out_the_pilots_own(run, tmp_path, option):
     scores, outcomes = oo.example_pilot(1000)
     rows = [f"c{i},{scores[i]:.1f},{outcomes[i]}" for i in range(1000)]
     (tmp_path / "tested.csv").write_text("\n".join(["name,proxy,outcome", *rows[:400]]))
     (tmp_path / "all.csv").write_text("\n".join(["name,proxy,outcome", *rows]))
-    answer = run("shortlist tested.csv all.csv --threshold 1 --m 600 --id name --seed 0")
+    answer = run(f"shortlist tested.csv all.csv --threshold 1 --m 600 {option} --seed 0")
     assert answer["ids"] == [f"c{i}" for i in range(400, 1000)]
 
 
