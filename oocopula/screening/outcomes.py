@@ -38,6 +38,15 @@ class Outcomes(Record):
         good = race.is_good(self.sign * settled)
         return good, ~good & ~np.isnan(settled)
 
+    def check_direction(self) -> None:
+        """Refuse to seek the lower of 0 and 1 by default, since 1 so often marks a hit."""
+        values = self.told().values
+        if self.race is None and self.sign > 0 and set(values[~np.isnan(values)]) == {0, 1}:
+            raise ValueError(
+                "every outcome is 0 or 1, so say which is a hit: give threshold=True for 1, or "
+                "threshold=0 for 0"
+            )
+
     def best(self) -> int | None:
         """The candidate with the best outcome. One that may be worse than told does not count."""
         values, sides = self.signed()

@@ -122,11 +122,6 @@ class Screening(Result, Tabular):
         found = np.size(() if self.hits is None else self.hits)
         if self.race and measured.size >= 10 and found in (0, measured.size):
             notes.append(all_or_none(self.race, found > 0, measured[np.isfinite(measured)]))
-        if not self.race and self.sign > 0 and set(measured.tolist()) == {0, 1}:
-            notes.append(
-                "Every outcome is 0 or 1, and the screen has sought the lower. If 1 is a hit, give "
-                "threshold=True."
-            )
         if self.undecided and self.guarantee:
             notes.append(
                 f"With no verdict on {self.undecided:,} of the audit's tests, the interval is "

@@ -203,6 +203,7 @@ class Screen:
         budget, done = self.tests - self.audit, self._asked.size
         later = budget - done - count
         if model := self._model():
+            self._outcomes.check_direction()
             # Exploring pays only through later tests, so it fades from one deviation to none.
             return choice.most_promising(self._library, model, self._free(), count, later / budget)
         # The fifth test is a probe. More follow, and sooner if outcomes have shown nothing.
