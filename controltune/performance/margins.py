@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.jit import kernel
@@ -14,7 +14,7 @@ from oocopula.toolkit.jit import kernel
 Complexes = NDArray[np.complex128]
 
 _FREQUENCIES = 600
-_OFFSET_SAMPLES = 32
+_OFFSET_SAMPLES, _FOR_EVER = 32, 2**26
 # An estimate is made worse by this share, so that a loop which passes it passes the full measure.
 _ESTIMATE_SLACK = 0.003
 _FEW = 3
@@ -52,10 +52,14 @@ def close_loops(
     return LinearLoops(F, load, np.concatenate([B @ D, own_B], axis=1), to_input, D, to_output)
 
 
-def remaining_offset(loops: LinearLoops, steps: int, output_scale: Floats) -> Floats:
+def remaining_offset(
+    loops: LinearLoops, steps: int, output_scale: Floats, input_scale: Floats, resting: ArrayLike
+) -> Floats:
     """For each loop, the share of its peak error that a constant load leaves after `steps`.
 
-    The load is on whichever input is the worst, and an unstable loop gives more than 1.
+    If it is more, it is how far the inputs that have `resting` values still have to go, as a share
+    of the largest change in any input. The load is on whichever input is the worst, and an
+    unstable loop gives more than 1.
     """
     count, order, inputs = len(loops.F), *loops.load.shape
     held = np.zeros((count, order + inputs, order + inputs))
@@ -64,15 +68,20 @@ def remaining_offset(loops: LinearLoops, steps: int, output_scale: Floats) -> Fl
     samples = min(steps, _OFFSET_SAMPLES)
     with np.errstate(all="ignore"):
         # A quick loop peaks within the first few samples, which a long stride would step over.
-        states = []
+        visited = []
         for move in (held, np.linalg.matrix_power(held, round(steps / samples))):
             state = move[:, :, order:]
             for _ in range(samples):
-                states.append(state[:, :order])
+                visited.append(state[:, :order])
                 state = move @ state
-        errors = np.abs(loops.to_output / output_scale[:, None] @ np.array(states)).max(axis=2)
-        ending = max(1, samples // 8)
+        states, ending = np.array(visited), max(1, samples // 8)
+        errors = np.abs(loops.to_output / output_scale[:, None] @ states).max(axis=2)
         shares = errors[-ending:].max(axis=0) / (errors[:-ending].max(axis=0) + 1e-300)
+        if np.any(resting):
+            to_input = loops.to_input / input_scale[:, None]
+            rest = np.linalg.matrix_power(held, _FOR_EVER)[:, :order, order:]
+            left = np.abs(to_input @ (states[-ending:] - rest))[:, :, resting].max(axis=(0, 2))
+            shares = np.maximum(shares, left / np.abs(to_input @ states).max(axis=(0, 2)))
     return np.nan_to_num(np.minimum(shares.max(axis=1), 10.0), nan=10.0)
 
 

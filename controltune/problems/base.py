@@ -68,6 +68,7 @@ class Problem(ABC):
     output_scale: Floats
     output_steps: Floats  # the largest step that each output makes, or 0 if it is held
     tracked: NDArray[np.bool_]  # which outputs have a target
+    resting: ArrayLike = False  # which inputs have a value to come to rest at
 
     def __init__(
         self,
@@ -390,7 +391,9 @@ class Problem(ABC):
             loops = self.linear_loops(controllers)
             # An output with only limits may keep an offset.
             scale = np.where(self.tracked, self.output_scale, np.inf)
-            measured["offset"] = remaining_offset(loops, self.steps, scale)
+            measured["offset"] = remaining_offset(
+                loops, self.steps, scale, self.input_scale, self.resting
+            )
         if "disk_margin" in required or "input_noise" in required:
             margins, gains = margins_and_noise(self.linear_loops(controllers), self.steps)
             # An unstable loop's gains are infinite, and count as the input's whole range.

@@ -210,6 +210,7 @@ class TrackingProblem(Problem):
         self.has_limits = bool(model.limited.any())
         self.has_hard_limits = self.has_limits and soft is None
         self.has_integral_action = bool(self.tracked.any())
+        self.resting = ~np.isnan(model.u_target)
         self.width = self._sampled.A.shape[1] + m + p
         self.input_limits = np.column_stack([model.u_min, model.u_max])
         self.slew, self.previous_input = model.form.slew, model.u0
@@ -305,7 +306,6 @@ class TrackingProblem(Problem):
     def default_settings(self) -> dict[str, Any]:
         """The settings of a controller for which only Q and R are given."""
         noise = np.maximum(self.noise, _LEAST_NOISE * self.output_scale)
-        rests = not np.isnan(self.model.u_target).all()
         return {
             "horizon": self.horizons[len(self.horizons) // 2],
             "damping": 0.0,
@@ -314,7 +314,7 @@ class TrackingProblem(Problem):
             "input_drift": 0.1 * self.input_scale * np.mean(noise / self.output_scale),
             "soft": 1e3 / self.limit_sizes**2 if self.soft is None else self.soft,
             "back_off": 0.0,
-        } | ({"return_time": 10 * self.sample_time} if rests else {})
+        } | ({"return_time": 10 * self.sample_time} if np.any(self.resting) else {})
 
     @property
     def setting_names(self) -> list[str]:
@@ -584,7 +584,7 @@ class TrackingProblem(Problem):
                 for name in ("measured", "preview", "y0", "u0", "load0")
                 for value in [getattr(model, name)]
             },
-            "u_target": None if np.isnan(model.u_target).all() else model.u_target,
+            "u_target": model.u_target if np.any(self.resting) else None,
             **signals,
             **{name: getattr(self, name) for name in ("noise", "soft", "horizon")},
         }

@@ -171,6 +171,16 @@ def test_a_spare_input_returns_to_its_resting_value():
     assert "input 1 ends 0.3 from its resting value" in note
 
 
+def test_a_design_that_leaves_a_spare_input_away_from_rest_is_not_certified():
+    plant = ct.Plant.from_lags([[1, 2]], [[3, 12]], 1)
+    frozen = ct.Design(1, [0.1, 1e5])
+    plain, resting = (
+        ct.fleet_test(task(plant, **options), frozen, size=1).pass_rates["offset"]
+        for options in ({}, {"u_target": [0, np.nan]})
+    )
+    assert (plain, resting) == (1, 0)
+
+
 def test_a_file_takes_the_same_keys_and_a_study_knows_them(tmp_path):
     text = (
         FILES["woodberry_feed"].read_text().replace("[constraints]", "y0 = [0.1, 0]\n[constraints]")
