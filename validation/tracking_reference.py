@@ -64,52 +64,6 @@ def pi_pair(parameters: dict[str, Any]) -> Step:
     return step
 
 
-class Tanks:
-    """The quadruple tank of Johansson (2000) at its minimum-phase point, in cm, s and V.
-
-    Given a generator, its outlets and pumps vary by 5% and its splits by 0.03. It starts at rest,
-    with the pumps at whatever holds the lower tanks at 12.4 and 12.7.
-    """
-
-    areas = np.array([28.0, 32, 28, 32])
-
-    def __init__(self, rng: np.random.Generator | None = None) -> None:
-        errors = np.zeros(8) if rng is None else rng.uniform(-1, 1, 8)
-        self.outlets = np.array([0.071, 0.057, 0.071, 0.057]) * (1 + 0.05 * errors[:4])
-        first, second = np.array([0.7, 0.6]) + 0.03 * errors[4:6]
-        pumps = np.array([3.33, 3.35]) * (1 + 0.05 * errors[6:])
-        self.feeds = np.array([[first, 0], [0, second], [0, 1 - second], [1 - first, 0]]) * pumps
-        self.drains = np.eye(4, k=2) - np.eye(4)
-        lower = self.outlets[:2] * np.sqrt(2 * 981 * np.array([12.4, 12.7]))
-        self.voltages = np.linalg.solve(self.feeds[:2] + self.feeds[2:], lower)
-        outflows = np.r_[lower, self.feeds[2:] @ self.voltages]
-        self.levels = (outflows / self.outlets) ** 2 / (2 * 981)
-
-    def linearised(self, levels: Floats) -> tuple[Floats, Floats, Floats]:
-        """A, B and C about these levels."""
-        slopes = self.outlets * np.sqrt(981 / (2 * levels))
-        return (
-            self.drains * slopes / self.areas[:, None],
-            self.feeds / self.areas[:, None],
-            np.eye(2, 4),
-        )
-
-    def run(self, step: Step, noise: Floats, steps: int) -> Floats:
-        """The lower levels' deviations while the first is raised by 2, sampled every 3 s."""
-
-        def rates(levels: Floats, voltages: Floats) -> Floats:
-            outflows = self.outlets * np.sqrt(2 * 981 * np.maximum(levels, 0))
-            return (self.drains @ outflows + self.feeds @ voltages) / self.areas
-
-        levels, y = self.levels, np.zeros((steps + 1, 2))
-        for k in range(steps):
-            voltages = np.clip(self.voltages + step(y[k] + noise[k], np.array([2.0, 0.0])), 0, 10)
-            for _ in range(3):  # the midpoint rule, a second at a time
-                levels = levels + rates(levels + rates(levels, voltages) / 2, voltages)
-            y[k + 1] = (levels - self.levels)[:2]
-        return y
-
-
 def python_mpc(
     plant: tuple[Floats, Floats, Floats], Q: Floats, R: Floats, horizon: int, bound: float
 ) -> Callable[[], Step]:

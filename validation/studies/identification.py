@@ -57,7 +57,7 @@ def run(settings: Settings) -> Iterator[Check]:
 def case(name: str, settings: Settings) -> Iterator[Check]:
     (plant, samples, drift, lost), rng = CASES[name], settings.rng()
     models = []
-    for _ in range(settings.size(3, 10)):
+    for _ in range(settings.size(3, 10 if plant is WOOD_BERRY or samples > 1000 else 100)):
         y, u = plant.log(samples, rng, noise=NOISE, drift=drift, hold=min(samples // 15, 10))
         gaps = rng.random(samples) < lost
         y[gaps], u[gaps] = np.nan, np.nan

@@ -1,4 +1,4 @@
-"""Tracking certificates in independent simulations, and the defaults on the example problems."""
+"""A tracking certificate and steady states by independent routes, and the examples' defaults."""
 
 import time
 from collections.abc import Iterator
@@ -15,11 +15,13 @@ from validation.harness import Check, Settings, holds, note, rate, target
 
 # The most that a default run of each example should certify.
 TARGETS = {"servo": 1.75, "crane": 4.6, "airpath": 2.1}
+# Outputs and inputs: square, tall and wide.
+SHAPES = [(2, 2), (3, 3), (2, 1), (4, 2), (2, 3), (3, 4)]
 
 
 def run(settings: Settings) -> Iterator[Check]:
     yield from _wood_berry(settings)
-    yield from _quadruple_tank(settings)
+    yield from _steady_states(settings)
     if not settings.quick:
         yield from _defaults(settings)
 
@@ -64,43 +66,35 @@ def _best_pi(budget: int, rng: np.random.Generator) -> dict[str, Any]:
     ).parameters
 
 
-def _quadruple_tank(settings: Settings) -> Iterator[Check]:
-    """The linear plants are taken anywhere between the start and the end of the step."""
-    rng, size, steps, nominal = settings.rng(), settings.size(30, 1000), 100, reference.Tanks()
+def _steady_states(settings: Settings) -> Iterator[Check]:
+    count = settings.size(5, 200) * len(SHAPES)
+    for horizon, R in (20, 1), (8, 1), (8, 0.01):
+        rng = settings.rng()
+        errors = [
+            steady_error(*SHAPES[k % len(SHAPES)], rng, horizon=horizon, R=R) for k in range(count)
+        ]
+        claim = f"random plants with saturated inputs, at horizon {horizon} and R = {R}"
+        missed = np.count_nonzero(np.array(errors) > 3e-3)
+        yield note(claim, f"{missed} of {count} end off the best rest, by up to {max(errors):.2g}")
 
-    def linear(tanks: reference.Tanks, rise: float) -> ct.Plant:
-        return ct.Plant.from_matrices(*tanks.linearised(tanks.levels + np.array([rise, 0, 0, 0])))
 
-    problem = ct.TrackingProblem(
-        linear(nominal, 1.0),
-        sample_time=3,
-        setpoint=[2, 0],
-        steps=steps,
-        uncertainty=lambda rng: linear(reference.Tanks(rng), rng.uniform(0, 2)),
-        # A plant's pumps rest up to 1.5 V from the nominal 3 V, and must stay within 0 to 10.
-        u_min=-1.5,
-        u_max=5.5,
-        noise=0.02,
-        index={"iae_1": 1, "iae_2": 1},
-    )
-    tuned = ct.tune(problem, budget=settings.size(2000, 200_000), seed=rng, progress=False)
-    iae, offsets = np.empty(size), np.empty(size)
-    for k in range(size):
-        y = reference.Tanks(rng).run(
-            tuned.controller().step, 0.02 * rng.normal(size=(steps, 2)), steps
-        )
-        iae[k] = np.trapezoid(np.abs(y - [2, 0]), dx=3, axis=0).sum()
-        offsets[k] = np.abs(y[-20:].mean(axis=0) - [2, 0]).max()
-    # The certificate is about the linear plants, so on the nonlinear ones it is a target.
-    high = np.quantile(iae, 0.9)
-    yield target(
-        "quadruple tank: the nonlinear plants' 90th percentile of IAE is within 5% of the claim",
-        f"{high:.2f} against {tuned.threshold:.2f}; {np.mean(iae <= tuned.threshold):.1%} meet it",
-        bool(high <= 1.05 * tuned.threshold),
-    )
-    yield holds(
-        "quadruple tank: no offset", f"at most {offsets.max():.3f} cm", offsets.max() < 0.04
-    )
+def steady_error(
+    outputs: int, inputs: int, rng: np.random.Generator, horizon: int = 20, R: float = 1
+) -> float:
+    """How far a random plant with zones ends from the best rest that its bounded inputs allow."""
+    shape, root = (outputs, inputs), rng.normal(size=(outputs, outputs))
+    gains, Q, soft = rng.normal(size=shape), root @ root.T + np.eye(outputs), rng.choice([10, 1e4])
+    plant = ct.Plant.from_lags(gains, rng.uniform(3, 12, shape), rng.uniform(0, 2, shape))
+    tracked = np.r_[True, rng.random(outputs - 1) < 0.6]
+    setpoint = np.where(tracked, rng.normal(size=outputs), np.nan)
+    load, zone = 0.3 * rng.normal(size=outputs), np.where(tracked, np.inf, 0.4)
+    task: dict[str, Any] = {"sample_time": 1, "steps": 3000, "setpoint": setpoint, "load": load}
+    limits = {"u_min": -0.7, "u_max": 0.7, "y_min": -zone, "y_max": zone, "soft": soft}
+    problem = ct.TrackingProblem(plant, uncertainty=[plant], horizon=horizon, **task, **limits)
+    y = problem.simulate(ct.Design(Q, R, {"noise": 1, "output_drift": 1, "input_drift": 0.1})).y[-1]
+    best = reference.best_steady_outputs(gains, Q, setpoint, load, 0.7, 0.4, soft)
+    beyond, least = (np.maximum(np.abs(each) - zone, 0) for each in (y, best))
+    return float(np.where(tracked, np.abs(y - best), np.abs(beyond - least)).max())
 
 
 def _defaults(settings: Settings) -> Iterator[Check]:

@@ -5,27 +5,15 @@ import pytest
 
 import controltune as ct
 from tests.controltune.mpc.loops import run
-from validation.tracking_reference import best_steady_outputs
+from validation.studies.tracking import SHAPES, steady_error
 
 TALL = ct.Plant.from_lags([[2], [3]], [[10], [15]])
 
 
-@pytest.mark.parametrize(("outputs", "inputs"), [(2, 2), (3, 3), (2, 1), (4, 2), (2, 3), (3, 4)])
-def test_random_plants_settle_at_the_least_cost_within_their_limits(outputs, inputs):
-    rng, shape = np.random.default_rng([outputs, inputs]), (outputs, inputs)
-    for _ in range(25):
-        gains, root = rng.normal(size=shape), rng.normal(size=(outputs, outputs))
-        plant = ct.Plant.from_lags(gains, rng.uniform(3, 12, shape), rng.uniform(0, 2, shape))
-        Q, soft = root @ root.T + np.eye(outputs), rng.choice([10, 1e4])
-        tracked = np.r_[True, rng.random(outputs - 1) < 0.6]
-        setpoint = np.where(tracked, rng.normal(size=outputs), np.nan)
-        load, zone = 0.3 * rng.normal(size=outputs), np.where(tracked, np.inf, 0.4)
-        limits = {"u_min": -0.7, "u_max": 0.7, "y_min": -zone, "y_max": zone, "soft": soft}
-        y = run(plant, 3000, setpoint, load=load, Q=Q, tracked=tracked, **limits).y[-1]
-        best = best_steady_outputs(gains, Q, setpoint, load, 0.7, 0.4, soft)
-        np.testing.assert_allclose(y[tracked], best[tracked], atol=2e-3)
-        beyond, least = (np.maximum(np.abs(each) - zone, 0) for each in (y, best))
-        np.testing.assert_allclose(beyond, least, atol=2e-3)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_random_plants_settle_at_the_least_cost_within_their_limits(shape):
+    rng = np.random.default_rng(shape)
+    assert max(steady_error(*shape, rng) for _ in range(25)) < 2e-3
 
 
 @pytest.mark.parametrize("Q", [[1, 1], [100, 1], [1, 100]])
