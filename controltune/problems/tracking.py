@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from controltune.mpc.nonlinear import is_nonlinear
 from controltune.mpc.nonlinear_stack import NonlinearPlants, nonlinear_motion
@@ -18,7 +18,6 @@ from controltune.mpc.tracking_loops import Scenarios, tracking_loops
 from controltune.mpc.tracking_model import TrackingGains, TrackingModel, checked_design
 from controltune.performance.indices import IndexLike
 from controltune.performance.margins import LinearLoops, close_loops
-from controltune.performance.metrics import SHORTEST_STRETCH
 from controltune.performance.responses import Response
 from controltune.problems.base import Problem, count_steps, feedback_gains, sensor_noise
 from controltune.problems.design import Design, Designs, after_design
@@ -29,6 +28,7 @@ from controltune.problems.plants import DelayedPlants
 from controltune.problems.settings import BACK_OFF, Setting, decades, firmness, fixed, one_of
 from controltune.problems.signals import Signal, SignalLike
 from controltune.problems.stepped import Signals, Stepped, motion, stepped_loops
+from controltune.problems.task import Task, events
 from controltune.problems.uncertainty import Sampler, UncertaintyLike, check_repeatable
 from oocopula.toolkit import checks
 from oocopula.toolkit.arrays import Integers, positive_vector, vector
@@ -185,13 +185,13 @@ class TrackingProblem(Problem):
             u_target=u_target,
         )
         m = model.inputs
-        self._signals = [
+        signals = [
             wanted,
             self._signal("load", load, np.zeros(p)),
             self._signal("input_load", input_load, np.zeros(m)),
         ]
         if model.loads:
-            self._signals.append(self._signal("measured_load", measured_load, model.load0))
+            signals.append(self._signal("measured_load", measured_load, model.load0))
         elif measured_load is not None:
             raise ValueError("measured_load needs measured, to say which inputs are those loads")
         inputs = np.empty(len(model.measured))
@@ -216,7 +216,9 @@ class TrackingProblem(Problem):
         self.slew, self.previous_input = model.form.slew, model.u0
         self.output_limits = np.column_stack([model.y_min, model.y_max])
         self.state_limits = np.empty((0, 0)), np.empty(0)
-        self._size_signals()
+        self._task = task = Task(model, signals)
+        self.input_scale, self.output_scale = task.input_scale, task.output_scale
+        self.output_steps = task.output_steps
         self.labels = take_labels(options, p, model.measured.tolist())
         usual = "iae" if self.tracked.any() else "peak_move"
         super().__init__(usual if index is None else index, 0.0, **options)
@@ -225,39 +227,6 @@ class TrackingProblem(Problem):
         signal = Signal(name, given, rest, self.steps, self.sample_time)
         check_repeatable(name, signal)
         return signal
-
-    def _size_signals(self) -> None:
-        """Find each output's and input's typical size, so that their units do not matter."""
-        model, typical = self.model, self._typical_signals()
-        largest = {s.name: np.abs(typical[s.name] - s.rest).max(axis=(0, 1)) for s in self._signals}
-        self.output_steps = largest["setpoint"]
-        pushes = model.reach @ largest["input_load"]
-        if model.loads:
-            pushes += model.load_reach @ largest["measured_load"]
-        sizes = np.max([self.output_steps, largest["load"], pushes], axis=0)
-        if not sizes.any():
-            raise ValueError(
-                "the set point is the working point and there is no load, so nothing would move"
-            )
-        with np.errstate(divide="ignore"):
-            needed = np.min(sizes[sizes > 0, None] / model.reach[sizes > 0], axis=0)
-        inputs = np.minimum(needed, np.maximum(model.u0 - model.u_min, model.u_max - model.u0))
-        self.input_scale = np.where(np.isfinite(inputs) & (inputs > 0), inputs, 1.0)
-        reached = np.maximum(sizes, model.reach @ self.input_scale)
-        self.output_scale = np.where(self.output_steps > 0, sizes, reached)
-        changes = [np.diff(signal, axis=1).any(axis=(0, 2)) for signal in typical.values()]
-        self._last_change = int(np.flatnonzero(np.any(changes, axis=0)).max(initial=-1)) + 1
-
-    def _typical_signals(self) -> dict[str, Floats]:
-        return self._draw_signals(max(1, min(32, 100_000 // self.steps)), np.random.default_rng(0))
-
-    def _draw_signals(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        signals = {signal.name: signal(size, rng) for signal in self._signals}
-        signals["setpoint"][:, :, ~self.tracked] = self.model.y0[~self.tracked]
-        for name, values in signals.items():
-            if np.isnan(values).any():
-                raise ValueError(f"{name} has a missing value (NaN)")
-        return signals
 
     def _dead_samples(self, plants: SampledPlants | NonlinearPlants) -> Integers:
         """Each plant's longest dead time from an input that the controller moves."""
@@ -462,7 +431,7 @@ class TrackingProblem(Problem):
 
     def scenarios(self, plants: Any, rng: np.random.Generator) -> Scenarios:
         """A stack of plants, with the signals and the noise that each meets."""
-        signals = self._draw_signals(len(plants[0]), rng)
+        signals = self._task.draw(len(plants[0]), rng)
         shape = signals["load"].shape
         noise = self.noise * rng.standard_normal(shape) if self.noise.any() else np.zeros(shape)
         return Scenarios(plants, noise=noise, **signals)
@@ -478,10 +447,9 @@ class TrackingProblem(Problem):
         """Every controller on every scenario, with the scenarios varying fastest."""
         model, plants = self.model, scenarios.plants
         plants = plants._replace(lag=plants.lag + extra_delay * ~model.measured[plants.source])
-        signals = {signal.name: getattr(scenarios, signal.name) for signal in self._signals}
+        signals = self._task.of(scenarios)
         if calm:
-            longer = (0, 0), (0, self._last_change), (0, 0)
-            signals = {name: np.pad(values, longer, "edge") for name, values in signals.items()}
+            signals = self._task.held(signals)
             signals["noise"] = np.zeros_like(signals["load"])
         scenarios = scenarios._replace(plants=plants, **signals)
         if isinstance(controllers, Stepped):
@@ -489,9 +457,7 @@ class TrackingProblem(Problem):
         else:
             responses = tracking_loops(model, controllers, scenarios, self.output_scale)
 
-        each = (
-            {"dead_samples": self._dead_samples(plants)} if calm else {"events": _events(signals)}
-        )
+        each = {"dead_samples": self._dead_samples(plants)} if calm else {"events": events(signals)}
         details = {name: np.concatenate([one] * len(controllers[0])) for name, one in each.items()}
         for name, start in (("y0", model.y0), ("previous_input", model.u0)):
             if start.any():
@@ -553,7 +519,7 @@ class TrackingProblem(Problem):
         """The model or, as a nonlinear plant spends its life there, that at the last set point."""
         for plants in self.sampler.nominal(1), self.sampler.examples():
             if isinstance(plants, NonlinearPlants):
-                setpoint = self._typical_signals()["setpoint"][:, -1].mean(axis=0)
+                setpoint = self._task.typical()["setpoint"][:, -1].mean(axis=0)
                 return at_set_point(self.model, plants, setpoint)
         return self.model.plant_matrices
 
@@ -561,7 +527,7 @@ class TrackingProblem(Problem):
         # A pulse response does not depend on how the plant is written, or on its choice of states.
         A, B, C = self.model.plant_matrices
         pulses = np.array([C @ np.linalg.matrix_power(A, 2**k) @ B for k in range(9)])
-        return [pulses, self.sample_time, *self._draw_signals(1, np.random.default_rng(0)).values()]
+        return [pulses, self.sample_time, *self._task.draw(1, np.random.default_rng(0)).values()]
 
     def _probes(self) -> Response:
         gains = self.build(self.design(self.output_scale**-2, 10 * self.input_scale**-2))
@@ -570,10 +536,6 @@ class TrackingProblem(Problem):
     def to_dict(self) -> dict[str, Any]:
         """What identifies the problem in a study."""
         model = self.model
-        signals = {
-            signal.name: {"sampler": values[:4]} if callable(signal.given) else values[:4]
-            for signal, values in zip(self._signals, self._typical_signals().values(), strict=True)
-        }
         return super().to_dict() | {
             "plant": self.plant.to_dict(),
             "sample_time": self.sample_time,
@@ -585,16 +547,6 @@ class TrackingProblem(Problem):
                 for value in [getattr(model, name)]
             },
             "u_target": model.u_target if np.any(self.resting) else None,
-            **signals,
+            **self._task.to_dict(),
             **{name: getattr(self, name) for name in ("noise", "soft", "horizon")},
         }
-
-
-def _events(signals: dict[str, Floats]) -> NDArray[np.bool_]:
-    """The samples at which a set point changes, or a load changes and then stays."""
-    setpoint, *loads = (np.diff(signal, axis=1).any(axis=2) for signal in signals.values())
-    changes = np.any(loads, axis=0)
-    lasting = changes.copy()
-    for ahead in range(1, SHORTEST_STRETCH):
-        lasting[:, :-ahead] &= ~changes[:, ahead:]
-    return np.pad(setpoint | lasting, ((0, 0), (1, 0)))
