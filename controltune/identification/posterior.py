@@ -37,6 +37,9 @@ _NO_DELAY, _NO_LAG = -0.4, -0.5
 # A zero can hide a pole, which then takes the gain anywhere after the record has ended. So with a
 # zero, the prior falls by a factor of e for each such share of the record in the lags' sum.
 _TAIL = 1 / 3
+# But a true tail passes for drift, and few of the form's parameters give one. So for real poles,
+# the log prior rises by this much as the lags' sum grows to this share of the record.
+_FOR_TAIL, _SLOW = 1.5, 0.1
 
 
 def _power(output: Output) -> float:
@@ -146,7 +149,7 @@ def _chain(
             for propose in (move.jump, move.step):
                 part, log_ratio = propose(parts[j], rng)
                 if log_ratio > -math.inf and part != parts[j]:
-                    log_ratio += (_tail(parts[j]) - _tail(part)) / (_TAIL * output.longest)
+                    log_ratio += _tail_prior(output, part) - _tail_prior(output, parts[j])
                     trial = output.solve(changed(parts, j, part))
                     log_ratio += power * (trial.log_likelihood - solution.log_likelihood)
                     if log_ratio > -rng.exponential():
@@ -155,8 +158,12 @@ def _chain(
             yield from ((parts, _gains(solution, power, rng)) for _ in range(each))
 
 
-def _tail(part: Channel) -> float:
-    return 2 * math.exp(sum(part.parameters[1:])) if part.form == WITH_ZERO else 0.0
+def _tail_prior(output: Output, part: Channel) -> float:
+    if part.form != WITH_ZERO:
+        return 0.0
+    _, log_time, log_damping = part.parameters
+    share = 2 * math.exp(log_time + log_damping) / output.longest
+    return _FOR_TAIL * (log_damping > 0) * min(share / _SLOW, 1) - share / _TAIL
 
 
 def _gains(solution: Solution, power: float, rng: np.random.Generator) -> Floats:

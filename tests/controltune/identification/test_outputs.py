@@ -25,6 +25,12 @@ def log(plant=LAG, samples=300, **options):
     return plant.log(samples, np.random.default_rng(0), **options)
 
 
+def drifting_fits(plant, count):
+    rng = np.random.default_rng(0)
+    logs = (plant.log(400, rng, drift=0.2) for _ in range(count))
+    return [lpv.identify(y=y, u=u, seed=0) for y, u in logs]
+
+
 @pytest.fixture(scope="module")
 def column():
     y, u = log(WOOD_BERRY, 500)
@@ -89,11 +95,15 @@ def test_the_uncertainty_of_a_short_log_has_several_orders_and_dead_times():
 
 
 def test_the_uncertainty_holds_a_plant_of_higher_order_than_any_form():
-    y, u = log(FOURTH_ORDER, 400, drift=0.2)
-    model = lpv.identify(y=y, u=u, seed=0)
-    assert covered(model, FOURTH_ORDER) == 1
-    assert np.subtract(*np.quantile(model.step_responses(10), [0.975, 0.025])) < 3
-    assert max(len(draw["denominator"][0][0]) for draw in model.draws) == 4
+    models = drifting_fits(FOURTH_ORDER, 6)
+    assert np.mean([covered(model, FOURTH_ORDER) for model in models]) >= 0.9
+    assert np.subtract(*np.quantile(models[0].step_responses(10), [0.975, 0.025])) < 3
+    assert max(len(draw["denominator"][0][0]) for draw in models[0].draws) == 4
+
+
+def test_the_gains_interval_allows_for_a_slow_tail_that_passes_for_drift():
+    intervals = np.array([gain_interval(model) for model in drifting_fits(SLOW_TAIL, 20)])
+    assert np.sum((intervals[:, 0] < 12) & (intervals[:, 1] > 12)) >= 16
 
 
 def test_a_log_without_noise_in_any_units():
