@@ -31,6 +31,7 @@ _MOMENT = (
     r"\s*(?P<half>[ap]m)?\s*(?:z|utc|gmt)?(?:(?P<zone_h>[+-]\d\d):?(?P<zone_m>\d\d)?)?)?$"
 )
 _FIELD = r"(?i)\d+|(?<![a-z])(?!mon|tue|wed|th|fri|sat|sun|st|nd|rd)[a-z]+"  # a number, or a month
+_WEEKDAY = "(Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
 _ORDERS = "Ymd dmY dmy ymd mdY mdy dbY dby bdY bdy dBY dBy BdY Ybd YBd".split()  # noqa: SIM905
 _NOT_A_TIME = "is not a time; write seconds, or dates as in 2026-03-01 10:00:00.5"
 
@@ -90,10 +91,12 @@ def _days(dates: pd.Series, refuse: Refusal) -> Floats:
     which, spellings = pd.factorize(dates)
     fields = pd.Series([" ".join(re.findall(_FIELD, date)) for date in spellings])
     readings = [fields.replace("", "0 days").str.extract(r"^(\d+) days?$")[0].astype(float)]
+    weekdays = pd.Series(map(str.title, spellings)).str.extract(_WEEKDAY)[0]
     for order in _ORDERS:
         if order[0] != "m" or "." not in spellings[0]:  # with points, the month never comes first
             read = pd.to_datetime(fields, format="%" + " %".join(order), errors="coerce")
-            readings.append((read - pd.Timestamp(0)).dt.days)
+            agrees = weekdays.isna() | (read.dt.day_name().str[:3] == weekdays)
+            readings.append((read - pd.Timestamp(0)).dt.days.where(agrees))
     readings.sort(key=lambda days: days.isna().sum())
     if readings[0].isna().any():
         raise refuse(readings[0].isna().to_numpy()[which].argmax(), _NOT_A_TIME)

@@ -39,7 +39,7 @@ def test_a_change_of_offset_is_no_step(tmp_path):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["Sun 01/03/2026 23:59:59", "Mon 02/03/2026 00:00:00"], "day or the month first"),
+        (["01/03/2026 23:59:59", "02/03/2026 00:00:00"], "day or the month first"),
         (["2026-03-01 23:59:59", "00:00:00"], "is not a time"),
         (["2026-02-28 23:59:59", "2026-02-30 00:00:00"], "row 3: .* is not a time"),
     ],
@@ -47,6 +47,11 @@ def test_a_change_of_offset_is_no_step(tmp_path):
 def test_doubtful_dates_are_refused(tmp_path, cells, message):
     with pytest.raises(ValueError, match=message):
         times(tmp_path, *cells)
+
+
+def test_a_weekday_settles_the_order_of_a_date(tmp_path):
+    assert list(times(tmp_path, "Sun 01/03/2026 23:59:59", "Mon 02/03/2026 00:00:00")) == [0, 1]
+    assert list(times(tmp_path, "SAT 01/03/2026", "TUE 02/03/2026")) == [0, 31 * 86_400]
 
 
 @pytest.mark.parametrize("name", ["time_ms", "time (min)", "t"])
