@@ -107,9 +107,10 @@ class Table:
 
     def times(self, column: str) -> Floats:
         """Seconds from the first row, from numbers in the header's unit, dates or clock times."""
+        refuse = partial(self.refusal, column)
         if any(map(is_number, self.sample(self.index(column))[:2] or [self.first(column)])):
-            return times.numbers_as_seconds(self.numbers(column), self.heading(column))
-        return times.as_seconds(self.cells(self.index(column)), partial(self.refusal, column))
+            return times.numbers_as_seconds(self.numbers(column), self.heading(column), refuse)
+        return times.as_seconds(self.cells(self.index(column)), refuse)
 
     def error(self, column: str, at: int | np.integer, reason: str) -> ValueError:
         return ValueError(f"{self.source}, column {column!r}, row {self.row_numbers[at]}: {reason}")

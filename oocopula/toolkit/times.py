@@ -10,6 +10,7 @@ from oocopula.toolkit.cells import Refusal, as_floats
 from oocopula.toolkit.checks import Floats
 
 _DAY = 86_400
+_SERIALS = 32_874, 58_441  # a spreadsheet's numbers for the years 1990 and 2060
 _UNITS = {
     "ns|nanoseconds?": 1e-9,
     "[u\u03bc]s|usec|micros(econds?)?": 1e-6,
@@ -60,8 +61,13 @@ def is_moment(cell: str) -> bool:
     return bool(re.search(r"\d:\d\d|^\d{1,4}([/.-])\w{1,3}\1\d{2,4}$", cell.strip()))
 
 
-def numbers_as_seconds(values: Floats, header: str) -> Floats:
+def numbers_as_seconds(values: Floats, header: str, refuse: Refusal) -> Floats:
     """Seconds from the first value. With no unit, a Unix time shows its own by its size."""
+    if time_unit(header) is None and _SERIALS[0] < values[0] < _SERIALS[1] and len(values) > 1:
+        # In seconds, a step is a whole number of microseconds. A part of a day seldom is.
+        step = 1e6 * abs(values[1] - values[0])
+        if abs(step - round(step)) > 0.01:
+            raise refuse(0, "could be a spreadsheet's date; end the header with (days) or (s)")
     unix = (unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < values[0] * unit < 4e9)
     return (values - values[0]) * (time_unit(header) or next(unix, 1.0))
 

@@ -41,12 +41,17 @@ def test_a_change_of_offset_is_no_step(tmp_path):
     [
         (["01/03/2026 23:59:59", "02/03/2026 00:00:00"], "day or the month first"),
         (["2026-03-01 23:59:59", "00:00:00"], "is not a time"),
+        ([46094.9930555556, 46094.9931134259], "a spreadsheet's date"),
         (["2026-02-28 23:59:59", "2026-02-30 00:00:00"], "row 3: .* is not a time"),
     ],
 )
 def test_doubtful_dates_are_refused(tmp_path, cells, message):
     with pytest.raises(ValueError, match=message):
         times(tmp_path, *cells)
+
+
+def test_seconds_since_midnight_are_no_date(tmp_path):
+    assert times(tmp_path, 46094.25, 46094.251) == pytest.approx([0, 0.001])
 
 
 def test_a_weekday_settles_the_order_of_a_date(tmp_path):
