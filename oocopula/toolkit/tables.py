@@ -158,9 +158,9 @@ def _find_header(top: list[Row], keys: set[str]) -> tuple[tuple[int, int, int], 
 
 
 def _holds_units(row: Row, *below: Row) -> bool:
-    """Whether the first row under a header gives units: in brackets, or bare with one of time."""
+    """Whether the first row under a header gives units: in brackets or "-", or one is of time."""
     filled = {j: cell.strip() for j, cell in enumerate(row[:_SAMPLED]) if cell.strip()}
-    bracketed = all(re.fullmatch(r"\(\D.*\)|\[.*\]", cell) for cell in filled.values())
+    bracketed = all(re.fullmatch(r"\(\D.*\)|\[.*\]|-", cell) for cell in filled.values())
     units = [j for j, cell in filled.items() if bracketed or times.time_unit(cell)]
     # An id such as [Na+] is in brackets too, but it does not stand above numbers.
     above_numbers = any(is_number(other[j]) for other in below for j in units if j < len(other))

@@ -301,6 +301,11 @@ def test_ids_in_other_alphabets(tmp_path, encoding, word):
     assert read_table(saved(tmp_path, content.encode(encoding)), ["x"]).text("id") == ids
 
 
+def test_dashes_under_the_header_are_units(tmp_path):
+    table = read_table(saved(tmp_path, b"id,x,y\n,-,(nM)\na,1,2\nb,-,3\n"), ["x", "y"])
+    assert table.text("id") == ["a", "b"]
+
+
 @pytest.mark.parametrize("levels", [2, 5, 100])
 def test_small_tied_tables_are_not_taken_for_summaries(tmp_path, levels):
     rng = np.random.default_rng(levels)
