@@ -1,5 +1,6 @@
 """A screen's outcomes, which need not come with any notion of good."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,13 @@ class Outcomes(Record):
         return good, ~good & ~np.isnan(settled)
 
     def check_direction(self) -> None:
-        """Refuse to seek the lower of 0 and 1 by default, since 1 so often marks a hit."""
+        """Lower is better, but 1 so often marks a hit that this is said before tests are spent."""
         values = self.told().values
         if self.race is None and self.sign > 0 and set(values[~np.isnan(values)]) == {0, 1}:
-            raise ValueError(
-                "every outcome is 0 or 1, so say which is a hit: give threshold=True for 1, or "
-                "threshold=0 for 0"
+            warnings.warn(
+                "every outcome is 0 or 1, and the screen seeks the lower; give threshold=True if 1 "
+                "is a hit, or threshold=0 if 0 is",
+                stacklevel=4,
             )
 
     def best(self) -> int | None:

@@ -138,11 +138,9 @@ def test_a_library_that_is_tested_whole_has_no_hits_left(size):
     assert (result.remaining, result.hits.size) == ((0, 0), GOOD[:size].sum())
 
 
-def test_ones_and_zeros_need_a_threshold_to_say_which_is_a_hit():
-    with pytest.raises(ValueError, match="threshold=True for 1") as stopped:
-        run(test=(1 * GOOD).item)
-    assert stopped.value.partial.tested.size == 10
-    assert run(test=(1 - GOOD).item, threshold=0).hits.size > 10
+def test_ones_and_zeros_are_numbers_unless_the_threshold_is_true():
+    with pytest.warns(UserWarning, match="threshold=True if 1"):
+        assert GOOD[run(test=(1 - GOOD).item).tested].sum() > 10
     result = run(test=(1 * GOOD).item, threshold=True)
     assert not result.notes
     assert result.hits.tolist() == run(test=GOOD.item, threshold=True).hits.tolist()
