@@ -123,8 +123,8 @@ class TrackingForm:
         return _layout(np.eye(len(self.M)), np.full(len(self.u0), np.inf), horizon=1)
 
     @cached_property
-    def _sparse(self) -> tuple[Sparse, Sparse, Sparse, Sparse]:
-        return sparse(self.A), sparse(self.B), sparse(self.C), sparse(self.S)
+    def _sparse(self) -> tuple[Sparse, Sparse, Sparse]:
+        return sparse(self.A), sparse(self.B), sparse(self.S)
 
     def controller(self, gains: TrackingGains, horizon: int) -> Controller:
         """Memory for any of these controllers that has this horizon, yet to `take_gains`."""

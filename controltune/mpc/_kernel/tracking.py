@@ -68,12 +68,11 @@ class Observer(NamedTuple):
 
     A: Sparse
     B: Sparse
-    C: Sparse
     S: Sparse
     L: Floats
     noise: Floats
     covariances: Floats
-    first_output: int  # its place in the state
+    first_output: int  # where the state holds the outputs' errors, and then their set points
     steady: Floats
     shift: Floats
     limits: Floats
@@ -254,19 +253,16 @@ def _take_applied(observer: Observer, applied: Floats) -> None:
 @inlined
 def _compare_outputs(observer: Observer, y: Floats) -> None:
     state, readings, surprises = observer.state, observer.readings, observer.readings[SURPRISE]
+    missing, counters, first, lost = observer.missing, observer.counters, observer.first_output, 0
     for i in range(len(y)):
-        surprises[i] = 0.0
-    add_sparse(surprises, observer.C, state)  # for now, what is expected
-    missing, counters, lost = observer.missing, observer.counters, 0
-    for i in range(len(y)):
-        size = abs(observer.setpoints[i])
-        surprises[i] = _surprise(readings, missing, i, y[i], surprises[i], size)
+        expected = state[np.uint64(first + i)] + state[np.uint64(first + len(y) + i)]
+        surprises[i] = _surprise(readings, missing, i, y[i], expected, abs(observer.setpoints[i]))
         lost += missing[i] > 0
     if not lost:
         counters[IS_PARTIAL] = 0
     elif lost < len(y) and len(observer.covariances):
         A, covariances, noise = observer.A, observer.covariances, observer.noise
-        first, goes_on = observer.first_output, counters[IS_PARTIAL] > 0
+        goes_on = counters[IS_PARTIAL] > 0
         correct_partly(state, A, covariances, noise, surprises, missing, first, goes_on)
         counters[IS_PARTIAL] = 1
 
