@@ -19,6 +19,7 @@ from oocopula.toolkit import checks
 from oocopula.toolkit.arrays import positive_vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.frames import same_rows
+from oocopula.toolkit.threads import one_blas_thread
 
 
 def fit_gp(
@@ -160,6 +161,7 @@ def _kernel(
     return checks.positive("amplitude", amplitude), lengths / np.abs(box.spans)
 
 
+@one_blas_thread
 def _fit(
     likelihood: Likelihood,
     items: Floats,

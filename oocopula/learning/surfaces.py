@@ -16,6 +16,7 @@ from oocopula.toolkit import checks
 from oocopula.toolkit.arrays import positive_vector
 from oocopula.toolkit.checks import Floats
 from oocopula.toolkit.progress import progress_bar
+from oocopula.toolkit.threads import one_blas_thread
 
 Criterion = Literal["variance", "volume"]
 
@@ -48,6 +49,7 @@ class Surfaces:
     processes: tuple[Regression, ...]
 
     @classmethod
+    @one_blas_thread
     def fit(
         cls,
         data: Measurements,

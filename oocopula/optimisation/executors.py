@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oocopula.optimisation.cluster import Cluster
 from oocopula.optimisation.study import Record, Study, as_record, task_key
-from oocopula.toolkit.threads import processors
+from oocopula.toolkit.threads import one_blas_thread, processors
 
 Task = tuple[Any, ...]
 Function = Callable[..., Mapping[str, Any]]
@@ -69,17 +70,19 @@ class Runner:
                 f"executor must be a concurrent.futures.Executor, not {type(executor).__name__};"
                 " for a Dask client, use dask_executor(client.scheduler.address)"
             )
-        self._owned = executor is None
+        self._owned, self._closing = executor is None, ExitStack()
         self._executor = ThreadPoolExecutor(processors()) if executor is None else executor
         self._study, self._compared = study, compared
         self._unchecked: deque[tuple[Function, Task, Record]] = deque(maxlen=_SPOT_CHECKS)
 
     def __enter__(self) -> Runner:
+        if self._owned:
+            self._closing.enter_context(one_blas_thread)
+            self._closing.callback(self._executor.shutdown, wait=False, cancel_futures=True)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._owned:
-            self._executor.shutdown(wait=False, cancel_futures=True)
+        self._closing.close()
 
     def map(
         self,

@@ -46,7 +46,7 @@ class Outcomes(Record):
             warnings.warn(
                 "every outcome is 0 or 1, and the screen seeks the lower; give threshold=True if 1 "
                 "is a hit, or threshold=0 if 0 is",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def best(self) -> int | None:

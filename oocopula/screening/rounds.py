@@ -16,6 +16,7 @@ from oocopula.sequential.partial import keeping_partial
 from oocopula.toolkit import checks
 from oocopula.toolkit.progress import progress_bar
 from oocopula.toolkit.seeds import own_generator, root_seed, stream_seed
+from oocopula.toolkit.threads import one_blas_thread
 
 Directions = bool | tuple[bool | Sequence[bool], bool]
 
@@ -82,6 +83,7 @@ class Screen:
         """Once the audit has begun, its pool in random order. The first `audit` are its sample."""
         return self._drawn.copy() if self._drawn.size else None
 
+    @one_blas_thread
     def ask(self) -> np.ndarray:
         """The next batch: any candidates that still have no outcome, and new ones to fill it.
 
@@ -137,6 +139,7 @@ class Screen:
             )
         self._asked, self._drawn = taken, pool
 
+    @one_blas_thread
     def result(self) -> Screening:
         """What has been found so far.
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from oocopula.toolkit import times
 from oocopula.toolkit.cells import TEXT, as_floats, is_missing, is_number, read_numbers, usual_mark
@@ -87,7 +88,7 @@ class Table:
         if (garbled := cells.str.contains("\ufffd", regex=False)).any():
             reason = "it has a letter that cannot be read; save the file as CSV UTF-8"
             raise self.error(column, garbled.idxmax(), reason)
-        return cells.tolist()
+        return pa.array(cells).to_numpy(zero_copy_only=False).tolist()
 
     def numbers(self, column: str, *, missing: bool = False, infinite: bool = False) -> Floats:
         """A column's numbers. A missing cell is NaN if `missing`, and is otherwise refused."""
