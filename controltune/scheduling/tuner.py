@@ -40,8 +40,8 @@ WIDE_SEARCH = (0.25, 12)
 NEAR_SEARCH = (0.12, 2)
 # A search goes on from the last one, unless its test was this many times worse than their best.
 SETBACK = 1.02
-# A search has failed if the simulator expects its result to be this many times worse than the best
-# test. The model is then wrong, and the result may run away on the plant.
+# A search has failed if its result is this many times worse than the best test, on the simulator or
+# on the plant. The model is then wrong, so no later search starts from there.
 HOPELESS = 2.0
 
 
@@ -190,7 +190,9 @@ class LearningTuner(Strategy[Trial]):
             self._best_records = found
         if tested is self._asked:
             rank = merit(trial, self._aims)
-            if self._point is not None and rank < SETBACK * self._centre_merit:
+            best = merit(self.best, self._aims) if self.best else np.inf
+            worst_allowed = min(SETBACK * self._centre_merit, HOPELESS * best)
+            if self._point is not None and rank < worst_allowed:
                 self._centre, self._centre_merit = self._point, min(rank, self._centre_merit)
             self._asked = None
         self._save()

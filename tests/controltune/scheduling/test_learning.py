@@ -64,6 +64,13 @@ def tuner(saved, tmp_path):
     return LearningTuner.load(shutil.copy(saved, tmp_path))
 
 
+@pytest.mark.parametrize(("noise", "is_kept"), [(0.0, True), (3.0, False)])
+def test_no_search_starts_from_a_controller_that_did_very_badly(tmp_path, noise, is_kept):
+    tuner = advanced(LearningTuner(PLANT, [1], seed=0, path=tmp_path / "tuner.json"), 4)
+    advanced(tuner, 1, noise=noise, seed=0)
+    assert (json.loads((tmp_path / "tuner.json").read_text())["centre"] is not None) == is_kept
+
+
 def test_the_simulator_reproduces_its_record_and_predicts_other_controllers(tuner):
     simulator = tuner.simulator
     assert tuner.best.controller.model is not None
