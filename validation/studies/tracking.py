@@ -68,7 +68,7 @@ def _best_pi(budget: int, rng: np.random.Generator) -> dict[str, Any]:
 
 def _steady_states(settings: Settings) -> Iterator[Check]:
     count = settings.size(5, 200) * len(SHAPES)
-    for horizon, R in (20, 1), (8, 1), (8, 0.01):
+    for horizon, R in (20, 10), (20, 1), (8, 1), (8, 0.01):
         rng = settings.rng()
         errors = [
             steady_error(*SHAPES[k % len(SHAPES)], rng, horizon=horizon, R=R) for k in range(count)
